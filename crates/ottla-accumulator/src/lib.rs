@@ -1,0 +1,1 @@
+//! The producer's logic in the ottla Kafka client: batches, sequences, retries and transactions.

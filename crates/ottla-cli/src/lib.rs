@@ -1,0 +1,1 @@
+//! The ottla command: produce to Kafka, consume from it and measure it.

@@ -1,0 +1,1 @@
+//! Metadata, connection pools and coordinators for the ottla Kafka client.

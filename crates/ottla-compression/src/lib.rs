@@ -1,0 +1,1 @@
+//! Kafka's four codecs, with output limits, for the ottla client.

@@ -1,0 +1,1 @@
+//! Byte budgets with pooled buffers, for the ottla Kafka client.

@@ -1,0 +1,1 @@
+//! Kafka's wire protocol as the ottla client uses it.

@@ -1,0 +1,1 @@
+//! Kafka record batches, written in place and read without copies, for the ottla client.

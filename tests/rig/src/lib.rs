@@ -1,0 +1,1 @@
+//! Fetches, starts and disturbs real Apache Kafka on loopback.

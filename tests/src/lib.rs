@@ -1,0 +1,1 @@
+//! Scenarios that run on the embedded cluster and on real Kafka.
