@@ -1,0 +1,19 @@
+use std::io::{self, BufReader, Write};
+
+use flate2::Compression;
+use flate2::bufread::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+use crate::{Error, read_within};
+
+pub(crate) fn compress(level: Option<i32>, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    let level = level.map_or_else(Compression::default, |level| Compression::new(level as u32));
+    let mut encoder = GzEncoder::new(output, level);
+    encoder.write_all(input)?;
+    encoder.try_finish()
+}
+
+pub(crate) fn decompress(input: &[u8], output: &mut Vec<u8>, limit: usize) -> Result<(), Error> {
+    let reader = BufReader::with_capacity(64 << 10, MultiGzDecoder::new(input));
+    read_within(reader, output, limit)
+}

@@ -1,0 +1,125 @@
+//! Each codec against its own output, against the other forms that clients write, and at its limit.
+
+use ottla_compression::{Codec, Error};
+
+const CODECS: [Codec; 4] = [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
+
+fn text(len: usize) -> Vec<u8> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let words = ["order ", "cart ", "refund ", "invoice ", "stock "];
+    let endless = std::iter::repeat_with(|| words[rng.usize(..words.len())]);
+    endless.flat_map(str::bytes).take(len).collect()
+}
+
+fn noise(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(2).fill(&mut bytes);
+    bytes
+}
+
+fn compress(codec: Codec, level: Option<i32>, input: &[u8]) -> Vec<u8> {
+    let mut output = vec![1, 2, 3];
+    codec.compress(level, input, &mut output).unwrap();
+    output
+}
+
+fn decompress(codec: Codec, input: &[u8], limit: usize) -> Result<Vec<u8>, Error> {
+    let mut output = vec![1, 2, 3];
+    codec.decompress(input, &mut output, limit)?;
+    Ok(output)
+}
+
+#[test]
+fn every_codec_returns_what_it_was_given_at_exactly_the_limit() {
+    for codec in CODECS {
+        for input in [text(3), text(65_536), text(300_000), noise(200_000)] {
+            let output = decompress(codec, &compress(codec, None, &input), input.len());
+            assert!(output.unwrap() == input, "{codec}, {} bytes", input.len());
+        }
+    }
+}
+
+#[test]
+fn one_byte_past_the_limit_is_refused() {
+    for codec in CODECS {
+        let result = decompress(codec, &compress(codec, None, &text(300_000)), 299_999);
+        assert!(matches!(result, Err(Error::TooLarge(299_999))), "{codec}");
+    }
+}
+
+#[test]
+fn a_higher_level_is_smaller() {
+    let input = text(200_000);
+    for (codec, low, high) in [(Codec::Gzip, 1, 9), (Codec::Zstd, -5, 12)] {
+        let size = |level| compress(codec, Some(level), &input).len();
+        assert!(size(high) < size(low), "{codec}");
+    }
+}
+
+#[test]
+fn several_frames_are_read_to_the_end() {
+    let (first, second) = (text(70_000), noise(1000));
+    for codec in [Codec::Gzip, Codec::Lz4, Codec::Zstd] {
+        let frames = [
+            compress(codec, None, &first),
+            compress(codec, None, &second),
+        ];
+        let output = decompress(codec, &frames.concat(), 1 << 20).unwrap();
+        assert!(output == [&first[..], &second].concat(), "{codec}");
+    }
+}
+
+#[test]
+fn zstd_without_a_stated_size_is_read_and_limited() {
+    let input = vec![b'a'; 3 << 20];
+    let streamed = zstd::encode_all(&input[..], 3).unwrap();
+    assert!(decompress(Codec::Zstd, &streamed, 3 << 20).unwrap() == input);
+    let result = decompress(Codec::Zstd, &streamed, 1 << 20);
+    assert!(matches!(result, Err(Error::TooLarge(_))));
+}
+
+#[test]
+fn snappy_is_read_raw_and_with_any_framing_version() {
+    let input = text(200_000);
+    let raw = snap::raw::Encoder::new().compress_vec(&input).unwrap();
+    assert!(decompress(Codec::Snappy, &raw, 1 << 20).unwrap() == input);
+
+    let mut framed = compress(Codec::Snappy, None, &input);
+    assert_eq!(&framed[..8], b"\x82SNAPPY\x00");
+    framed[8..16].copy_from_slice(&[1, 0, 0, 0, 1, 0, 0, 0]);
+    assert!(decompress(Codec::Snappy, &framed, 1 << 20).unwrap() == input);
+}
+
+#[test]
+fn a_tiny_snappy_block_cannot_claim_much_memory() {
+    for declared in [
+        &[0xff, 0xff, 0xff, 0xff, 0x0f][..],
+        &[0x80, 0x80, 0x80, 0x20],
+    ] {
+        let mut output = Vec::new();
+        assert!(
+            Codec::Snappy
+                .decompress(declared, &mut output, 100 << 20)
+                .is_err()
+        );
+        assert_eq!(output.capacity(), 0);
+    }
+}
+
+#[test]
+fn lz4_blocks_are_independent_and_64_kib() {
+    let frame = compress(Codec::Lz4, None, &text(300_000));
+    let (independent, block_size) = (frame[4] & 0x20 != 0, frame[5] >> 4);
+    assert_eq!((independent, block_size), (true, 4));
+}
+
+#[test]
+fn data_cut_in_half_is_an_error() {
+    for codec in CODECS {
+        let whole = compress(codec, None, &text(50_000));
+        assert!(
+            decompress(codec, &whole[..whole.len() / 2], 1 << 20).is_err(),
+            "{codec}"
+        );
+    }
+}
