@@ -10,7 +10,8 @@
 //! process, however that ends, so a cluster may be shared through a `static`.
 //!
 //! ```no_run
-//! use ottla_rig::{Afterwards, ApiKey, Fault, Isolation, Kafka, NewRecord, NewTopic, Rule, Witness};
+//! use ottla_rig::{Afterwards, ApiKey, Fault, Rule};
+//! use ottla_rig::{Isolation, Kafka, NewRecord, NewTopic, Witness};
 //!
 //! # fn main() -> ottla_rig::Result<()> {
 //! let kafka = Kafka::builder().brokers(3).proxied().start()?;

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
-/// Calls `check` until it gives a value or an error, or else fails with a message that names `what`.
+/// Calls `check` until it gives a value or an error, or times out with a message naming `what`.
 pub fn wait_for<T>(
     what: &str,
     timeout: Duration,

@@ -252,6 +252,8 @@ fn a_rule_whose_reply_never_came_takes_the_next_request() -> Result<()> {
     let injection = bench
         .proxy
         .inject(Rule::nth(1, ApiKey::PRODUCE, harmless()));
+    // So that the proxy has picked the second request before the server sees the first.
+    bench.proxy.set_latency(DELAY);
     let mut client = bench.connect()?;
     client.send(&[request(FATAL, 1), produce(2)].concat())?;
     client.read_until_closed()?;

@@ -4,11 +4,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::node::Node;
+use super::probe;
 use super::settings::{self, DIRECT_LISTENER, Listener};
-use crate::Proxy;
 use crate::loopback::Port;
 use crate::process::Process;
+use crate::{Proxy, wait_for};
 
+const METADATA_TIMEOUT: Duration = Duration::from_secs(60);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One broker of a [`Kafka`](crate::Kafka) cluster. It keeps its addresses and data over restarts.
@@ -105,7 +107,18 @@ impl Broker {
     pub fn start(&self) -> Result<()> {
         ensure!(!self.is_running(), "broker {} is already running", self.id);
         self.node.launch()?;
-        self.node.wait_until_ready()
+        self.node.wait_until_ready()?;
+        self.wait_until_it_lists(1)
+    }
+
+    /// A broker logs that it has started before it has heard of the others, or even of itself.
+    pub(super) fn wait_until_it_lists(&self, brokers: u8) -> Result<()> {
+        let what = format!("broker {} to list {brokers} brokers", self.id);
+        wait_for(&what, METADATA_TIMEOUT, || {
+            let listed = probe::listed_brokers(self.direct_address(), METADATA_TIMEOUT);
+            Ok(listed.ok().filter(|&count| count >= i32::from(brokers)))
+        })?;
+        Ok(())
     }
 }
 

@@ -116,6 +116,9 @@ impl KafkaBuilder {
         }
         nodes.iter().try_for_each(|node| node.launch())?;
         nodes.iter().try_for_each(|node| node.wait_until_ready())?;
+        for broker in &brokers {
+            broker.wait_until_it_lists(self.brokers)?;
+        }
 
         Ok(Kafka {
             version: self.version,

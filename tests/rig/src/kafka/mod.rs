@@ -3,6 +3,7 @@
 mod broker;
 mod builder;
 mod node;
+mod probe;
 mod settings;
 
 use std::net::SocketAddr;

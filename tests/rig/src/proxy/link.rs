@@ -83,7 +83,7 @@ impl Link {
             scope.spawn(|| self.deliver(receiver, sink));
             let mut severed = false;
             while let Some(frame) = Frame::read(source) {
-                // Still read, to notice the end, but no rule is spent on a frame that is lost anyway.
+                // Still read, to notice the end, but spend no rule on a frame that is lost anyway.
                 if severed {
                     continue;
                 }

@@ -11,6 +11,7 @@ import org.apache.kafka.clients.producer.*;
 import org.apache.kafka.common.*;
 import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.errors.GroupIdNotFoundException;
+import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 import org.apache.kafka.common.serialization.*;
 
 /**
@@ -43,6 +44,7 @@ public final class Witness {
     record Transaction(Producer<byte[], byte[]> producer, List<TopicPartition> partitions) {}
 
     private static final Duration PATIENCE = Duration.ofSeconds(60);
+    private static final Duration METADATA_LAG = Duration.ofSeconds(3);
     private static final Duration POLL_INTERVAL = Duration.ofMillis(50);
     /** Short, so that a query that went to a frozen broker is soon tried on another. */
     private static final int QUERY_TIMEOUT_MS = 3_000;
@@ -78,17 +80,35 @@ public final class Witness {
         byte[] result = {};
         String error = null;
         try {
-            result = JSON.writeValueAsBytes(run());
+            result = JSON.writeValueAsBytes(runOnceTopicIsKnown());
         } catch (Throwable failure) {
             error = failure + (failure.getCause() == null ? "" : ", from " + failure.getCause());
         }
+        var status = JSON.writeValueAsBytes(new Status(request.id, error));
         synchronized (System.out) {
-            for (var line : List.of(JSON.writeValueAsBytes(new Status(request.id, error)), result)) {
+            for (var line : List.of(status, result)) {
                 System.out.write(line);
                 System.out.println();
             }
         }
         return null;
+    }
+
+    /** A broker learns of a topic a moment after its creation, or after its own restart. */
+    private Object runOnceTopicIsKnown() throws Exception {
+        var deadline = Instant.now().plus(METADATA_LAG);
+        while (true) {
+            try {
+                return run();
+            } catch (ExecutionException | UnknownTopicOrPartitionException failure) {
+                var cause = Objects.requireNonNullElse(failure.getCause(), failure);
+                var unknown = cause instanceof UnknownTopicOrPartitionException;
+                if (!unknown || Instant.now().isAfter(deadline)) {
+                    throw failure;
+                }
+                Thread.sleep(POLL_INTERVAL.toMillis());
+            }
+        }
     }
 
     private Object run() throws Exception {
@@ -174,7 +194,8 @@ public final class Witness {
         var topic = admin.describeTopics(List.of(topic())).allTopicNames().get().get(topic());
         var partitions = new ArrayList<Partition>();
         for (var each : topic.partitions()) {
-            var leader = each.leader() == null || each.leader().isEmpty() ? null : each.leader().id();
+            var offline = each.leader() == null || each.leader().isEmpty();
+            var leader = offline ? null : each.leader().id();
             partitions.add(new Partition(leader, ids(each.replicas()), ids(each.isr())));
         }
         return partitions;
@@ -229,7 +250,7 @@ public final class Witness {
         try (var consumer = consumer(argument("isolation").asText())) {
             var partitions = firstPartitions(consumer.partitionsFor(topic()).size());
             if (partitions.isEmpty()) {
-                throw new NoSuchElementException("the topic " + topic() + " does not exist");
+                throw new UnknownTopicOrPartitionException(topic() + " does not exist");
             }
             var ends = consumer.endOffsets(partitions);
             consumer.assign(partitions);

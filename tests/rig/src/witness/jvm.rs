@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -22,8 +22,8 @@ const SOURCE: &str = include_str!("Witness.java");
 /// Well above the Java side's own limits, whose errors say more.
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Who waits for which call's result.
-type Callers = Mutex<HashMap<u64, mpsc::Sender<Result<String>>>>;
+/// Who waits for which call's result, which is JSON or else the text of an exception.
+type Callers = Mutex<HashMap<u64, mpsc::Sender<Result<String, String>>>>;
 
 #[derive(Debug)]
 pub(super) struct Jvm {
@@ -110,10 +110,8 @@ impl Jvm {
         lock(&self.requests)
             .write_all(&line)
             .with_context(silence)?;
-        let result = receiver
-            .recv_timeout(CALL_TIMEOUT)
-            .with_context(silence)??;
-        Ok(serde_json::from_str(&result)?)
+        let result = receiver.recv_timeout(CALL_TIMEOUT).with_context(silence)?;
+        Ok(serde_json::from_str(&result.map_err(Error::msg)?)?)
     }
 }
 
@@ -141,10 +139,7 @@ fn hand_out_replies(replies: PipeReader, callers: &Callers) {
         let Some(result) = lines.next() else {
             break;
         };
-        let outcome = match status.error {
-            Some(error) => Err(anyhow!(error)),
-            None => Ok(result),
-        };
+        let outcome = status.error.map_or(Ok(result), Err);
         if let Some(caller) = lock(callers).remove(&status.id) {
             caller.send(outcome).ok();
         }
