@@ -113,6 +113,11 @@ impl Failure {
         self.with(|details| details.unanswered = true)
     }
 
+    /// Records that the request never left, although one that it waited for may have.
+    pub fn before_sending(self) -> Self {
+        self.with(|details| details.unanswered = false)
+    }
+
     /// Records the cause, and adds its text to the message: a log line that shows only the
     /// outermost error must still name the cause.
     pub fn caused_by(self, cause: impl Error + Send + Sync + 'static) -> Self {

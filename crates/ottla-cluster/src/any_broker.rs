@@ -1,0 +1,74 @@
+//! Requests that any broker can answer, sent so that a dead or frozen one cannot hold them up.
+
+use std::time::Duration;
+
+use ottla_connection::{Connection, Peer, first_success};
+use ottla_protocol::{Api, Failure, Versioned};
+
+use crate::Cluster;
+
+/// How long a broker has to answer before the next is asked as well.
+pub(crate) const PATIENCE: Duration = Duration::from_millis(500);
+
+impl Cluster {
+    /// Asks the broker that answered last and, if it fails or is slow, the other known brokers and
+    /// then the seeds (KIP-899). So the request must be harmless to repeat.
+    pub async fn ask_any<R: Api>(&self, request: Versioned<R>) -> Result<R::Response, Failure> {
+        let mut seeking = None;
+        if self.current().is_none() {
+            seeking = Some(self.0.seeking.lock().await);
+        }
+        let current = self.current();
+        if current.is_some() {
+            seeking = None;
+        }
+
+        let peers = self.candidates(current.as_ref().map(Connection::peer));
+        let routes = current
+            .map(Ok)
+            .into_iter()
+            .chain(peers.into_iter().map(Err));
+        let attempts = routes.map(|route| {
+            let (cluster, request) = (self.clone(), request.clone());
+            async move {
+                let connection = match route {
+                    Ok(connection) => connection,
+                    Err(peer) => Connection::open(&peer, cluster.connection_options()).await?,
+                };
+                Ok((connection.call(request).await?, connection))
+            }
+        });
+        let (response, connection) = first_success(attempts.collect(), PATIENCE).await?;
+        self.state().any = Some(connection);
+        drop(seeking);
+        Ok(response)
+    }
+
+    /// The connection that answered last, if it is still open.
+    pub(crate) fn current(&self) -> Option<Connection> {
+        self.state().any.clone().filter(Connection::is_open)
+    }
+
+    /// The known brokers in random order, so that clients spread over them.
+    pub(crate) fn known_peers(&self) -> Vec<Peer> {
+        let metadata = self.metadata();
+        let brokers = metadata.brokers.keys();
+        let mut peers: Vec<_> = brokers.filter_map(|id| self.peer(*id).ok()).collect();
+        self.state().rng.shuffle(&mut peers);
+        peers
+    }
+
+    fn candidates(&self, already_asked: Option<&Peer>) -> Vec<Peer> {
+        let mut peers = self.known_peers();
+        let mut seeds = self.0.settings.seeds.clone();
+        self.state().rng.shuffle(&mut seeds);
+        peers.extend(seeds.into_iter().map(|endpoint| Peer {
+            endpoint,
+            broker: None,
+            cluster_id: None,
+        }));
+        // A second connection to a broker that is only slow would not be answered sooner.
+        peers.retain(|peer| already_asked.is_none_or(|asked| asked.endpoint != peer.endpoint));
+        peers
+    }
+}

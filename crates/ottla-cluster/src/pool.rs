@@ -1,0 +1,176 @@
+//! One owner's connections for one kind of request.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use ottla_connection::{Connection, Options, Peer, now};
+use ottla_memory::lock;
+use ottla_protocol::{Api, BrokerId, Endpoint, Failure, Versioned, after};
+use tokio::time::sleep_until;
+
+use crate::Cluster;
+
+/// At most one connection to each broker, opened when needed. They close with the last clone.
+#[derive(Debug, Clone)]
+pub struct Pool(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    cluster: Cluster,
+    options: Options,
+    links: Mutex<BTreeMap<BrokerId, Link>>,
+}
+
+#[derive(Debug, Default)]
+struct Link {
+    /// With the cluster's generation at the time that it was opened.
+    open: Option<(Connection, u64)>,
+    dialler: Arc<tokio::sync::Mutex<Dialler>>,
+}
+
+#[derive(Debug, Default)]
+struct Dialler {
+    failures: u32,
+    last: Option<Attempt>,
+}
+
+#[derive(Debug)]
+struct Attempt {
+    endpoint: Endpoint,
+    ended: Instant,
+    next_allowed: Instant,
+    failure: Option<Failure>,
+}
+
+impl Pool {
+    /// An empty pool whose connections use the cluster's options.
+    pub fn new(cluster: &Cluster) -> Self {
+        Self::with_options(cluster, cluster.connection_options().clone())
+    }
+
+    /// An empty pool with options of its own.
+    pub fn with_options(cluster: &Cluster, options: Options) -> Self {
+        Self(Arc::new(Shared {
+            cluster: cluster.clone(),
+            options,
+            links: Mutex::default(),
+        }))
+    }
+
+    /// The connection to a broker, if one is open to where that broker is now.
+    pub fn ready(&self, broker: BrokerId) -> Option<Connection> {
+        let connection = self.open_to(broker)?;
+        let metadata = self.0.cluster.metadata();
+        let listed = metadata.brokers.get(&broker)?;
+        (listed.endpoint == connection.peer().endpoint).then_some(connection)
+    }
+
+    /// The connection to a broker. If there is none, waits out the back-off and dials once.
+    pub async fn connect(&self, broker: BrokerId) -> Result<Connection, Failure> {
+        if let Some(connection) = self.ready(broker) {
+            return Ok(connection);
+        }
+        match self.0.cluster.peer(broker) {
+            Ok(peer) => self.connect_to(broker, peer).await,
+            Err(unlisted) => {
+                self.0.cluster.refresh();
+                Err(unlisted)
+            }
+        }
+    }
+
+    /// Sends a request to a broker, once.
+    pub async fn call<R: Api>(
+        &self,
+        broker: BrokerId,
+        request: Versioned<R>,
+    ) -> Result<R::Response, Failure> {
+        let connection = self.connect(broker).await?;
+        let response = connection.call(request).await;
+        response.inspect_err(|_| self.0.cluster.refresh())
+    }
+
+    /// Lets go of every connection. Each closes when its last awaited reply is dropped.
+    pub fn disconnect(&self) {
+        for link in lock(&self.0.links).values_mut() {
+            link.open = None;
+        }
+    }
+
+    pub(crate) async fn connect_to(
+        &self,
+        broker: BrokerId,
+        peer: Peer,
+    ) -> Result<Connection, Failure> {
+        let reusable = || {
+            self.open_to(broker)
+                .filter(|open| open.peer().endpoint == peer.endpoint)
+        };
+        if let Some(connection) = reusable() {
+            return Ok(connection);
+        }
+        let asked = now();
+        let dialler = lock(&self.0.links)
+            .entry(broker)
+            .or_default()
+            .dialler
+            .clone();
+        let mut dialler = dialler.lock().await;
+        if let Some(connection) = reusable() {
+            return Ok(connection);
+        }
+        if let Some(last) = dialler
+            .last
+            .as_ref()
+            .filter(|last| last.endpoint == peer.endpoint)
+        {
+            // Callers that queued behind one dial share its failure, or each would wait for all.
+            if let Some(failure) = last.failure.as_ref().filter(|_| last.ended > asked) {
+                return Err(failure.clone());
+            }
+            sleep_until(last.next_allowed.into()).await;
+        }
+        self.dial(broker, peer, &mut dialler).await
+    }
+
+    async fn dial(
+        &self,
+        broker: BrokerId,
+        peer: Peer,
+        dialler: &mut Dialler,
+    ) -> Result<Connection, Failure> {
+        let cluster = &self.0.cluster;
+        let generation = cluster.state().generation;
+        let opened = Connection::open(&peer, &self.0.options).await;
+        dialler.failures = match &opened {
+            Ok(_) => 0,
+            Err(failure) => {
+                cluster.warn(Some(broker), failure);
+                cluster.refresh();
+                dialler.failures.saturating_add(1)
+            }
+        };
+        // A success counts too: a broker that accepts and then hangs up must not be dialled in a loop.
+        let backoff = cluster.0.settings.reconnect;
+        let delay = backoff.delay(dialler.failures, &mut cluster.state().rng);
+        dialler.last = Some(Attempt {
+            endpoint: peer.endpoint,
+            ended: now(),
+            next_allowed: after(now(), delay),
+            failure: opened.as_ref().err().cloned(),
+        });
+        let open = opened
+            .as_ref()
+            .ok()
+            .map(|connection| (connection.clone(), generation));
+        lock(&self.0.links).entry(broker).or_default().open = open;
+        opened
+    }
+
+    fn open_to(&self, broker: BrokerId) -> Option<Connection> {
+        let (connection, generation) = lock(&self.0.links).get(&broker)?.open.clone()?;
+        let is_current = generation == self.0.cluster.state().generation;
+        (is_current && connection.is_open()).then_some(connection)
+    }
+}

@@ -1,0 +1,286 @@
+//! The task that owns a socket.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, Bytes};
+use ottla_protocol::messages::ApiKey;
+use ottla_protocol::{Failure, Frame, Kind, after, earliest};
+use tokio::io::AsyncWrite;
+use tokio::sync::mpsc;
+
+use crate::connection::Shared;
+use crate::reader::{FrameReader, ReadError};
+use crate::{Alarm, Stream, now};
+
+/// The correlation id of requests that expect no reply. Some services answer them anyway, and
+/// this is how those answers are told apart and discarded.
+const UNWANTED: i32 = i32::MAX;
+
+/// The most pieces in one vectored write, which Linux and macOS limit to 1,024.
+const MAX_PIECES: usize = 512;
+
+/// Takes a reply, or `None` once a request without one is written. Gives the broker's throttle time
+/// in milliseconds, or the reason why the reply cannot be trusted.
+type OnReply = Box<dyn FnOnce(Result<Option<Bytes>, Failure>) -> Result<i32, Failure> + Send>;
+
+/// A request on its way to the task.
+pub(crate) struct Call {
+    pub(crate) frame: Frame,
+    pub(crate) deadline: Instant,
+    pub(crate) on_reply: OnReply,
+}
+
+/// A request that is being written, or awaits its reply.
+struct Exchange {
+    key: ApiKey,
+    correlation_id: i32,
+    /// How many bytes the stream will have carried with the last of this request.
+    ends_at: u64,
+    deadline: Instant,
+    on_reply: OnReply,
+}
+
+pub(crate) struct Task {
+    stream: Box<dyn Stream>,
+    calls: mpsc::UnboundedReceiver<Call>,
+    shared: Arc<Shared>,
+    waiting: VecDeque<Call>,
+    in_flight: VecDeque<Exchange>,
+    next_correlation_id: i32,
+    unwritten: VecDeque<Bytes>,
+    bytes_accepted: u64,
+    bytes_written: u64,
+    reader: FrameReader,
+    /// The end of the latest throttle. The broker reads nothing until then (KIP-219).
+    quiet_until: Instant,
+    last_used: Instant,
+    alarm: Alarm,
+}
+
+impl Task {
+    pub(crate) fn new(
+        stream: Box<dyn Stream>,
+        calls: mpsc::UnboundedReceiver<Call>,
+        shared: Arc<Shared>,
+    ) -> Self {
+        let options = &shared.options;
+        Self {
+            reader: FrameReader::new(options.buffers.clone(), options.max_response_bytes),
+            stream,
+            calls,
+            shared,
+            waiting: VecDeque::new(),
+            in_flight: VecDeque::new(),
+            next_correlation_id: 0,
+            unwritten: VecDeque::new(),
+            bytes_accepted: 0,
+            bytes_written: 0,
+            quiet_until: now(),
+            last_used: now(),
+            alarm: Alarm::default(),
+        }
+    }
+
+    pub(crate) async fn run(mut self) {
+        let Err(failure) = poll_fn(|cx| self.poll(cx)).await;
+        let failure = failure.at_broker(self.shared.peer.broker);
+        tracing::debug!(%failure, "a connection closed");
+        self.shared.ended.get_or_init(|| failure.clone());
+        self.calls.close();
+        drop(self.unwritten);
+        for exchange in self.in_flight {
+            // A broker acts only on whole frames.
+            let failure = match exchange.ends_at <= self.bytes_written {
+                true => failure.clone().unanswered(),
+                false => failure.clone(),
+            };
+            let _ = (exchange.on_reply)(Err(failure));
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Infallible, Failure>> {
+        loop {
+            while let Poll::Ready(call) = self.calls.poll_recv(cx) {
+                let call =
+                    call.ok_or_else(|| self.failure(Kind::Network, "is no longer needed"))?;
+                self.waiting.push_back(call);
+            }
+            // Replies come before deadlines: after a pause of the whole process both are due.
+            while self.poll_reply(cx)?.is_ready() {}
+            self.admit();
+            if self.poll_write(cx)?.is_ready() && self.complete_unanswerable() {
+                continue;
+            }
+            let expiry = self.expiry();
+            let resumption = self
+                .waiting
+                .front()
+                .filter(|_| self.has_room())
+                .map(|_| self.quiet_until);
+            ready!(
+                self.alarm
+                    .poll_until(cx, earliest([Some(expiry), resumption]))
+            );
+            if now() >= expiry {
+                return Poll::Ready(Err(self.expired()));
+            }
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.in_flight.len() < self.shared.options.max_in_flight
+    }
+
+    fn admit(&mut self) {
+        while !self.waiting.is_empty() && self.has_room() {
+            self.last_used = now();
+            let is_quiet = self.last_used < self.quiet_until;
+            let Some(call) = self.waiting.pop_front_if(|_| !is_quiet) else {
+                return;
+            };
+            let mut correlation_id = UNWANTED;
+            if call.frame.expects_reply {
+                correlation_id = self.next_correlation_id;
+                self.next_correlation_id = (correlation_id + 1) % UNWANTED;
+            }
+            let key = call.frame.key;
+            for piece in call.frame.into_pieces(correlation_id) {
+                self.bytes_accepted += piece.len() as u64;
+                self.unwritten.push_back(piece);
+            }
+            self.in_flight.push_back(Exchange {
+                key,
+                correlation_id,
+                ends_at: self.bytes_accepted,
+                deadline: call.deadline,
+                on_reply: call.on_reply,
+            });
+        }
+    }
+
+    /// Ready when everything is written.
+    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        while !self.unwritten.is_empty() {
+            let pieces = self.unwritten.iter().take(MAX_PIECES);
+            let pieces: Vec<_> = pieces.map(|piece| IoSlice::new(piece)).collect();
+            let mut written =
+                match ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, &pieces)) {
+                    Ok(0) => return Poll::Ready(Err(self.broken(io::ErrorKind::WriteZero.into()))),
+                    Ok(written) => written,
+                    Err(error) => return Poll::Ready(Err(self.broken(error))),
+                };
+            self.bytes_written += written as u64;
+            while let Some(piece) = self.unwritten.pop_front_if(|piece| piece.len() <= written) {
+                written -= piece.len();
+            }
+            if let Some(piece) = self.unwritten.front_mut() {
+                piece.advance(written);
+            }
+        }
+        let flushed = Pin::new(&mut self.stream).poll_flush(cx);
+        flushed.map_err(|error| self.broken(error))
+    }
+
+    /// Ends the written requests that expect no reply, and says whether there were any.
+    fn complete_unanswerable(&mut self) -> bool {
+        let before = self.in_flight.len();
+        while let Some(exchange) = self
+            .in_flight
+            .pop_front_if(|next| next.correlation_id == UNWANTED)
+        {
+            let _ = (exchange.on_reply)(Ok(None));
+        }
+        self.in_flight.len() < before
+    }
+
+    fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        let expected = self
+            .in_flight
+            .front()
+            .map(|exchange| exchange.correlation_id);
+        let is_expected = |id| id == UNWANTED || Some(id) == expected;
+        let frame = ready!(self.reader.poll_frame(cx, &mut *self.stream, is_expected));
+        let frame = frame.map_err(|error| self.unreadable(error))?;
+        let is_wanted = !frame.starts_with(&UNWANTED.to_be_bytes());
+        if let Some(exchange) = self.in_flight.pop_front_if(|_| is_wanted) {
+            let throttle_ms = (exchange.on_reply)(Ok(Some(frame)))?;
+            self.last_used = now();
+            if let Ok(throttle_ms @ 1..) = u64::try_from(throttle_ms) {
+                tracing::debug!(peer = %self.shared.peer, throttle_ms, "a quota throttles this client");
+                let until = after(self.last_used, Duration::from_millis(throttle_ms));
+                self.quiet_until = self.quiet_until.max(until);
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// When the connection will have waited too long for a reply, or been idle too long.
+    fn expiry(&self) -> Instant {
+        let options = &self.shared.options;
+        let in_flight = self.in_flight.front().map(|exchange| exchange.deadline);
+        match in_flight.or(self.waiting.front().map(|call| call.deadline)) {
+            // Time under a throttle is no sign of a dead broker.
+            Some(deadline) => deadline.max(after(self.quiet_until, options.request_timeout)),
+            None => after(self.last_used, options.max_idle),
+        }
+    }
+
+    fn expired(&self) -> Failure {
+        let Some(exchange) = self.in_flight.front() else {
+            return self.failure(Kind::Network, "was idle for connections.max.idle.ms");
+        };
+        let message = format!(
+            "{} did not answer a {:?} request within {:?} (request.timeout.ms)",
+            self.shared.peer, exchange.key, self.shared.options.request_timeout
+        );
+        Failure::new(Kind::Timeout, message)
+    }
+
+    fn unreadable(&self, error: ReadError) -> Failure {
+        let is_new = self.shared.versions.get().is_none();
+        match error {
+            ReadError::Io(error) => self.broken(error),
+            ReadError::Eof if is_new => self.failure(
+                Kind::Network,
+                "was closed at the first request; check that this is a Kafka listener, \
+                 and that security.protocol matches it",
+            ),
+            ReadError::Eof => self.failure(Kind::Network, "was closed by the broker"),
+            ReadError::Foreign(what) => self.failure(Kind::Protocol, &format!("answers in {what}")),
+            ReadError::TooLarge(size) => {
+                let limit = self.shared.options.max_response_bytes;
+                let what = format!(
+                    "announced a reply of {size} bytes, and receive.message.max.bytes is {limit}"
+                );
+                self.failure(Kind::Protocol, &what)
+            }
+            ReadError::Unexpected { .. } if is_new => self.failure(
+                Kind::Protocol,
+                "does not answer in Kafka's protocol; check the port",
+            ),
+            ReadError::Unexpected { correlation_id } => {
+                let what =
+                    format!("carried a reply to no request (correlation id {correlation_id})");
+                self.failure(Kind::Protocol, &what)
+            }
+        }
+    }
+
+    fn broken(&self, error: io::Error) -> Failure {
+        self.failure(Kind::Network, "broke").caused_by(error)
+    }
+
+    fn failure(&self, kind: Kind, what: &str) -> Failure {
+        Failure::new(
+            kind,
+            format!("the connection to {} {what}", self.shared.peer),
+        )
+    }
+}
