@@ -1,0 +1,106 @@
+//! The metadata that a member has, and asking for what it lacks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use ottla_protocol::{Backoff, Metadata, TopicName};
+
+use crate::output::Outbox;
+use crate::pacer::Pacer;
+use crate::{Interest, Output};
+
+/// A topic may stay missing for ever, so asking for it slows down to this.
+const SLOWEST_REFRESH: Duration = Duration::from_secs(5);
+
+/// Tells the driver what to watch, and has it refresh while something is missing.
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    metadata: Arc<Metadata>,
+    interest: Interest,
+    progress: Progress,
+    /// Set while something is missing.
+    search: Option<Pacer>,
+    backoff: Backoff,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Unannounced,
+    Announced,
+    Refreshed,
+}
+
+impl Catalog {
+    pub(crate) fn new(retry: Backoff) -> Self {
+        Self {
+            metadata: Arc::default(),
+            interest: Interest::Topics(BTreeSet::new()),
+            progress: Progress::Refreshed,
+            search: None,
+            backoff: Backoff {
+                initial: retry.initial,
+                max: retry.max.max(SLOWEST_REFRESH),
+            },
+        }
+    }
+
+    pub(crate) fn metadata(&self) -> &Arc<Metadata> {
+        &self.metadata
+    }
+
+    /// Whether a refresh has listed every topic.
+    pub(crate) fn lists_all(&self) -> bool {
+        self.interest == Interest::AllTopics && self.progress == Progress::Refreshed
+    }
+
+    /// Takes in the result of a refresh, and says whether it may hold news.
+    pub(crate) fn update(&mut self, metadata: Arc<Metadata>) -> bool {
+        let is_first = self.progress == Progress::Announced && metadata.failure.is_none();
+        if is_first {
+            self.progress = Progress::Refreshed;
+        }
+        let is_other = !Arc::ptr_eq(&self.metadata, &metadata);
+        self.metadata = metadata;
+        is_first || is_other
+    }
+
+    pub(crate) fn watch(&mut self, interest: Interest) {
+        if interest != self.interest {
+            self.interest = interest;
+            self.progress = Progress::Unannounced;
+        }
+    }
+
+    /// Starts or ends repeated refreshes. A search that is under way keeps its pace.
+    pub(crate) fn set_searching(&mut self, is_searching: bool) {
+        self.search = is_searching.then(|| self.search.take().unwrap_or_default());
+    }
+
+    pub(crate) fn advance(&mut self, now: Instant, rng: &mut Rng, out: &mut Outbox) {
+        if self.progress == Progress::Unannounced {
+            self.progress = Progress::Announced;
+            self.search = self.search.take().map(|_| Pacer::default());
+            out.push(Output::Watch(self.interest.clone()));
+        } else if self.search.as_ref().is_some_and(|pace| pace.is_ready(now)) {
+            out.push(Output::RefreshMetadata);
+        } else {
+            return;
+        }
+        if let Some(search) = &mut self.search {
+            search.on_failure(self.backoff, rng, now);
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.search.as_ref()?.not_before()
+    }
+}
+
+/// How many partitions a topic has. A topic that was seen and is now denied keeps its count: a
+/// restarting broker denies live topics, and that must not cost every member its partitions.
+pub(crate) fn partition_count(metadata: &Metadata, topic: &TopicName) -> i32 {
+    let count = metadata.topics.get(topic).map(|topic| topic.leaders.len());
+    i32::try_from(count.unwrap_or(0)).unwrap_or(i32::MAX)
+}

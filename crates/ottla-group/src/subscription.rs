@@ -1,0 +1,99 @@
+//! The topics that a member wants.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ottla_protocol::{Code, Failure, Kind, Metadata, TopicName};
+use regex_lite::Regex;
+
+/// The topics that a member wants.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Subscription {
+    /// These topics. With none, the member gives back its partitions and leaves the group.
+    Topics(BTreeSet<TopicName>),
+    /// Every topic that matches, now or later, except Kafka's internal ones.
+    Pattern(Pattern),
+}
+
+impl Subscription {
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, Self::Topics(topics) if topics.is_empty())
+    }
+}
+
+/// A regular expression that must match the whole of a topic's name.
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    source: String,
+    anchored: Regex,
+}
+
+impl Pattern {
+    /// Compiles a pattern.
+    pub fn new(source: &str) -> Result<Self, Failure> {
+        if source.is_empty() {
+            let message = "the topic pattern is empty; use \".*\" for every topic";
+            return Err(Failure::new(Kind::Config, message));
+        }
+        let invalid = |error| {
+            let message = format!("the topic pattern {source:?} is not a valid regular expression");
+            Failure::new(Kind::Config, message).caused_by(error)
+        };
+        // Inside the anchors, the stray brackets of "a)|(b" would pair up.
+        Regex::new(source).map_err(invalid)?;
+        Ok(Self {
+            source: source.to_owned(),
+            anchored: Regex::new(&format!("^(?:{source})$")).map_err(invalid)?,
+        })
+    }
+
+    /// The pattern as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    /// Whether the whole of `name` matches.
+    pub fn matches(&self, name: &str) -> bool {
+        self.anchored.is_match(name)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
+impl Eq for Pattern {}
+
+/// Remembers which names match one pattern, so that a refresh runs it on new names only.
+#[derive(Debug, Default)]
+pub(crate) struct Matcher {
+    verdicts: BTreeMap<TopicName, bool>,
+}
+
+impl Matcher {
+    /// The live topics that match.
+    pub(crate) fn select(&mut self, pattern: &Pattern, metadata: &Metadata) -> BTreeSet<TopicName> {
+        if self.verdicts.len() > 2 * metadata.topics.len() {
+            self.verdicts.clear();
+        }
+        let mut selected = BTreeSet::new();
+        for (name, topic) in &metadata.topics {
+            let is_gone = matches!(
+                topic.refusal,
+                Some((
+                    Code::UnknownTopicOrPartition | Code::TopicAuthorizationFailed,
+                    _
+                ))
+            );
+            if topic.internal || topic.leaders.is_empty() || is_gone {
+                continue;
+            }
+            let verdict = self.verdicts.entry(name.clone());
+            if *verdict.or_insert_with(|| pattern.matches(name.as_str())) {
+                selected.insert(name.clone());
+            }
+        }
+        selected
+    }
+}
