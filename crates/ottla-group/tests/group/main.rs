@@ -1,0 +1,12 @@
+//! A member, driven through its public interface with scripted replies and a made-up clock.
+
+mod assignors;
+mod classic;
+mod consumer;
+mod custom;
+mod interop;
+mod leader;
+mod leaving;
+mod rig;
+mod stage;
+mod timers;
