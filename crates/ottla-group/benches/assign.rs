@@ -41,6 +41,10 @@ const ASSIGNORS: [Assignor; 4] = [
 ];
 
 fn main() {
+    // `cargo test --all-targets` also runs this, unoptimised and without the flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return;
+    }
     println!(
         "{:<30}{:<20}{:>8}{:>8}{:>8}",
         "milliseconds", "", "fresh", "join", "leave"

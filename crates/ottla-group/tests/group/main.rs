@@ -3,6 +3,7 @@
 mod assignors;
 mod classic;
 mod consumer;
+mod contract;
 mod custom;
 mod interop;
 mod leader;
