@@ -1,0 +1,143 @@
+//! The handle through which a test steers and observes the cluster.
+
+mod brokers;
+mod builder;
+mod faults;
+mod groups;
+mod logs;
+mod topics;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use self::builder::ClusterBuilder;
+pub use self::faults::Fault;
+use crate::ids::Millis;
+use crate::net::Shared;
+use crate::state::brokers::Status;
+use crate::state::{RequestKind, State};
+use crate::{Api, Dialer};
+
+/// An embedded Kafka cluster. Clones steer the same cluster, which stops when the last is dropped.
+#[derive(Clone)]
+pub struct Cluster(Arc<Running>);
+
+struct Running(Arc<Shared>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0
+            .state()
+            .brokers
+            .values_mut()
+            .for_each(|broker| broker.status = Status::Stopped);
+        self.0.network().shut_down();
+    }
+}
+
+impl Cluster {
+    /// Starts to describe a cluster: by default, one broker of the newest release.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::default()
+    }
+
+    /// Every broker's address, as `bootstrap.servers` takes them.
+    pub fn bootstrap_servers(&self) -> String {
+        let state = self.shared().state();
+        let addresses = state
+            .brokers
+            .values()
+            .map(|broker| broker.address.to_string());
+        addresses.collect::<Vec<_>>().join(",")
+    }
+
+    /// The way to connect to the brokers in memory.
+    pub fn dialer(&self) -> Dialer {
+        Dialer(Arc::clone(self.shared()))
+    }
+
+    /// The id that `Metadata` reports.
+    pub fn cluster_id(&self) -> String {
+        self.shared().state().cluster_id.clone()
+    }
+
+    /// Makes the same addresses lead to what looks like another cluster.
+    pub fn set_cluster_id(&self, id: &str) {
+        self.control(|state, _| state.cluster_id = id.to_owned());
+    }
+
+    /// The cluster's clock, in milliseconds since the Unix epoch. It advances with tokio's.
+    pub fn now(&self) -> i64 {
+        self.shared().now()
+    }
+
+    /// How many requests of this kind have arrived, with those that a rule dropped.
+    pub fn request_count(&self, api: Api) -> usize {
+        count_requests(&self.shared().state(), |kind| kind.api == api)
+    }
+
+    /// How many requests of this kind have arrived at one broker.
+    pub fn request_count_at(&self, broker: i32, api: Api) -> usize {
+        count_requests(&self.shared().state(), |kind| {
+            kind.api == api && kind.broker == broker
+        })
+    }
+
+    /// Waits until [`request_count`](Self::request_count) has reached `count`.
+    pub async fn wait_for_requests(&self, api: Api, count: usize) {
+        let has_reached =
+            |state: &mut State| count_requests(state, |kind| kind.api == api) >= count;
+        self.shared()
+            .wait_for(|state| has_reached(state).then_some(()))
+            .await;
+    }
+
+    /// The versions in which requests of this kind have arrived, in rising order.
+    pub fn request_versions(&self, api: Api) -> Vec<i16> {
+        let state = self.shared().state();
+        let kinds = state.request_counts.keys().filter(|kind| kind.api == api);
+        let mut versions: Vec<i16> = kinds.map(|kind| kind.version).collect();
+        versions.dedup();
+        versions
+    }
+
+    /// How many connections are open. One that a client has closed counts until its broker's task
+    /// has run.
+    pub fn open_connections(&self) -> usize {
+        self.shared().network().open_connections()
+    }
+
+    /// How many connections have ever been opened.
+    pub fn connections_accepted(&self) -> usize {
+        self.shared().network().connections_accepted()
+    }
+
+    fn shared(&self) -> &Arc<Shared> {
+        &self.0.0
+    }
+
+    /// Changes the state, and has every parked fetch look at it again.
+    fn control<T>(&self, change: impl FnOnce(&mut State, Millis) -> T) -> T {
+        self.shared().update(|state, now| {
+            state.stirred.extend(state.brokers.keys());
+            change(state, now)
+        })
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cluster")
+            .field(&self.bootstrap_servers())
+            .finish()
+    }
+}
+
+fn count_requests(state: &State, counts: impl Fn(&RequestKind) -> bool) -> usize {
+    state
+        .request_counts
+        .iter()
+        .filter(|(kind, _)| counts(kind))
+        .map(|(_, count)| count)
+        .sum()
+}
