@@ -49,6 +49,13 @@ pub struct Buffer {
     budget: Budget,
 }
 
+/// A share of a [`Budget`] that is set aside without a buffer, until this is dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    bytes: usize,
+    budget: Budget,
+}
+
 impl Budget {
     /// An unused budget of `limit` bytes.
     pub fn new(limit: usize) -> Self {
@@ -85,6 +92,17 @@ impl Budget {
             .expect("an overdraft is never refused")
     }
 
+    /// Sets `bytes` aside, if the budget has room.
+    pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        let pool = lock(&self.0.pool);
+        (bytes <= self.room()).then(|| self.set_aside(pool, bytes))
+    }
+
+    /// Sets `bytes` aside, even past the limit.
+    pub fn reserve(&self, bytes: usize) -> Reservation {
+        self.set_aside(lock(&self.0.pool), bytes)
+    }
+
     /// Wakes `waker` once, when a buffer next comes back. Register before looking at the room, or a
     /// return in between is missed.
     pub fn wake_on_return(&self, waker: &Waker) {
@@ -94,9 +112,21 @@ impl Budget {
         }
     }
 
+    /// Wakes the waiters although nothing came back, because something else that they wait for
+    /// has changed.
+    pub fn wake_waiters(&self) {
+        wake_after(lock(&self.0.pool));
+    }
+
     /// Frees the idle buffers.
     pub fn trim(&self) {
         lock(&self.0.pool).shrink_to(0);
+    }
+
+    fn set_aside(&self, _locked: MutexGuard<'_, Pool>, bytes: usize) -> Reservation {
+        self.0.lent.fetch_add(bytes, Ordering::Relaxed);
+        let budget = self.clone();
+        Reservation { bytes, budget }
     }
 
     fn lend(&self, wanted: usize, may_overdraw: bool) -> Option<Buffer> {
@@ -175,10 +205,23 @@ impl Drop for Buffer {
             pool.idle_bytes += bytes.capacity();
             pool.idle.entry(bytes.capacity()).or_default().push(bytes);
         }
-        let waiters = std::mem::take(&mut pool.waiters);
-        drop(pool);
-        waiters.into_iter().for_each(Waker::wake);
+        wake_after(pool);
     }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let pool = lock(&self.budget.0.pool);
+        self.budget.0.lent.fetch_sub(self.bytes, Ordering::Relaxed);
+        wake_after(pool);
+    }
+}
+
+/// Unlocks the pool first, because a waker may run anything.
+fn wake_after(mut pool: MutexGuard<'_, Pool>) {
+    let waiters = std::mem::take(&mut pool.waiters);
+    drop(pool);
+    waiters.into_iter().for_each(Waker::wake);
 }
 
 impl Deref for Buffer {

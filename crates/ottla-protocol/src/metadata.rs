@@ -60,6 +60,16 @@ pub struct Leader {
     pub epoch: i32,
 }
 
+impl Broker {
+    /// Reads a broker from a reply. A port out of range gives `None`.
+    pub fn from_wire(host: &str, port: i32, rack: Option<&str>) -> Option<Self> {
+        Some(Self {
+            endpoint: Endpoint::from_wire(host, port)?,
+            rack: rack.map(str::to_owned),
+        })
+    }
+}
+
 impl Leader {
     /// No leader, and no epoch.
     pub const NONE: Self = Self::from_wire(-1, -1);
@@ -174,9 +184,8 @@ impl Metadata {
         now: Instant,
     ) -> bool {
         let brokers = reply.brokers.iter().filter_map(|broker| {
-            let endpoint = Endpoint::from_wire(&broker.host, broker.port)?;
-            let rack = broker.rack.as_ref().map(ToString::to_string);
-            Some((broker.node_id.0, Broker { endpoint, rack }))
+            let at = Broker::from_wire(&broker.host, broker.port, broker.rack.as_deref())?;
+            Some((broker.node_id.0, at))
         });
         let brokers: BTreeMap<_, _> = brokers.collect();
         // A broker that has just started knows no brokers, and denies every topic.

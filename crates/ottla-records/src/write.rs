@@ -40,6 +40,12 @@ impl<'a> NewRecord<'a> {
         }
     }
 
+    /// The record's time.
+    #[inline(always)]
+    pub fn timestamp(&self) -> i64 {
+        self.timestamp
+    }
+
     /// The most that the record can add to any batch.
     #[inline(always)]
     pub fn max_len(&self) -> usize {

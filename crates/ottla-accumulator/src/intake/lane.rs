@@ -1,0 +1,228 @@
+//! One partition's open batch, which senders write into.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use ottla_memory::{Buffer, lock};
+use ottla_protocol::{Failure, TopicPartition};
+use ottla_records::{BodyWriter, NewRecord};
+
+use super::{Blocked, Fate, Intake, Receipt};
+
+/// A lane's place among all of a producer's: its topic's number and its partition.
+pub(crate) type LaneId = (u64, i32);
+
+/// The way into one partition. It has a cache line to itself, so that senders on neighbouring
+/// partitions do not slow each other.
+#[derive(Debug)]
+#[repr(align(64))]
+pub(crate) struct Lane {
+    batches: Mutex<Batches>,
+    /// Rises when a sticky sender should move on: the open batch is full, gone or overdue.
+    pub(super) turn: AtomicU32,
+    /// How many batches have no outcome yet.
+    pub(super) backlog: AtomicU32,
+    pub(super) has_leader: AtomicBool,
+    pub(crate) id: LaneId,
+    pub(crate) place: TopicPartition,
+    trouble: Mutex<Option<Failure>>,
+}
+
+#[derive(Debug, Default)]
+struct Batches {
+    open: Option<RawBatch>,
+    full: Vec<RawBatch>,
+    last_len: usize,
+}
+
+/// A batch as senders wrote it.
+#[derive(Debug)]
+pub(crate) struct RawBatch {
+    pub(crate) body: Buffer,
+    pub(crate) writer: BodyWriter,
+    pub(crate) fate: Arc<Fate>,
+    /// When the `send` of its first record began.
+    pub(crate) since: Instant,
+    /// The length at which the body must grow or the batch is full.
+    room: usize,
+    is_awaited: bool,
+}
+
+/// What the dispatcher knows of a batch that is still open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Glimpse {
+    pub(crate) id: u64,
+    pub(crate) since: Instant,
+    /// Whether a caller is waiting for one of its records.
+    pub(crate) is_awaited: bool,
+}
+
+/// What an append may do to make room.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Limits {
+    /// The most bytes in the body of a batch of several records.
+    pub(super) body_len: usize,
+    /// If set, the budget already holds this many bytes for this record and those that follow it.
+    pub(super) reserved: Option<usize>,
+}
+
+impl Lane {
+    pub(super) fn new(id: LaneId, place: TopicPartition) -> Self {
+        Self {
+            batches: Mutex::default(),
+            turn: AtomicU32::new(0),
+            backlog: AtomicU32::new(0),
+            has_leader: AtomicBool::new(false),
+            id,
+            place,
+            trouble: Mutex::default(),
+        }
+    }
+
+    /// Encodes a record into the open batch. `limits` and `since` are asked only when a batch opens
+    /// or grows.
+    #[inline(always)]
+    pub(super) fn append(
+        self: &Arc<Self>,
+        intake: &Intake,
+        record: &NewRecord<'_>,
+        limits: impl FnOnce() -> Result<Limits, Blocked>,
+        since: impl FnOnce() -> Instant,
+    ) -> Result<Receipt, Blocked> {
+        let mut batches = lock(&self.batches);
+        let open = match &mut batches.open {
+            Some(open) if open.body.len() + record.max_len() <= open.room => open,
+            _ => self.make_room(&mut batches, intake, record.max_len(), limits()?, since)?,
+        };
+        let index = open.writer.count();
+        open.writer.append(&mut open.body, record);
+        open.fate.records.store(index + 1, Ordering::Relaxed);
+        let receipt = Receipt::new(open.fate.clone(), index, record.timestamp());
+        // Only a record that is larger than a whole batch gets past `room`.
+        if index + 1 >= intake.settings.batch_records || open.body.len() > open.room {
+            self.hand_over(&mut batches, intake);
+        }
+        Ok(receipt)
+    }
+
+    /// Tells the dispatcher that a caller is waiting for a record of this batch.
+    pub(super) fn mark_awaited(self: &Arc<Self>, intake: &Intake, batch: u64) {
+        let mut batches = lock(&self.batches);
+        if let Some(open) = &mut batches.open
+            && open.fate.id == batch
+            && !std::mem::replace(&mut open.is_awaited, true)
+        {
+            drop(batches);
+            intake.post(None, |inbox| inbox.news.lanes.push(self.clone()));
+        }
+    }
+
+    /// Takes the full batches, oldest first, and with `close` the open one too.
+    pub(crate) fn collect(&self, close: bool) -> (Vec<RawBatch>, Option<Glimpse>) {
+        let mut batches = lock(&self.batches);
+        if close {
+            self.close(&mut batches);
+        }
+        let glimpse = batches.open.as_ref().map(|open| Glimpse {
+            id: open.fate.id,
+            since: open.since,
+            is_awaited: open.is_awaited,
+        });
+        (std::mem::take(&mut batches.full), glimpse)
+    }
+
+    /// The length of the open batch's body.
+    pub(crate) fn open_len(&self) -> usize {
+        lock(&self.batches)
+            .open
+            .as_ref()
+            .map_or(0, |open| open.body.len())
+    }
+
+    pub(crate) fn end_turn(&self) {
+        self.turn.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Why the partition's records are not moving, if that is known.
+    pub(crate) fn trouble(&self) -> Option<Failure> {
+        lock(&self.trouble).clone()
+    }
+
+    pub(crate) fn set_trouble(&self, trouble: Option<Failure>) {
+        *lock(&self.trouble) = trouble;
+    }
+
+    #[cold]
+    fn make_room<'a>(
+        self: &Arc<Self>,
+        batches: &'a mut Batches,
+        intake: &Intake,
+        record_len: usize,
+        limits: Limits,
+        since: impl FnOnce() -> Instant,
+    ) -> Result<&'a mut RawBatch, Blocked> {
+        let has_grown = batches
+            .open
+            .as_mut()
+            .is_some_and(|open| open.grow(intake, record_len, limits));
+        if has_grown {
+            return Ok(batches.open.as_mut().expect("it has just grown"));
+        }
+        if batches.open.is_some() {
+            self.hand_over(batches, intake);
+        }
+
+        // Guessing from the last batch saves copies. With many partitions, wrong guesses alone
+        // could use up the budget.
+        let budget = &intake.budget;
+        let guess = (batches.last_len + batches.last_len / 8).min(limits.body_len);
+        let guess = if guess <= budget.room() / 2 { guess } else { 0 };
+        let body = match limits.reserved {
+            Some(reserved) => budget.take(reserved.min(limits.body_len).max(record_len)),
+            None => budget
+                .try_take(guess.max(record_len))
+                .ok_or(Blocked::Room)?,
+        };
+        let since = since();
+        Ok(batches.open.insert(RawBatch {
+            fate: intake.open_batch(self, since).map_err(Blocked::Failed)?,
+            room: body.capacity().min(limits.body_len),
+            body,
+            writer: BodyWriter::default(),
+            since,
+            is_awaited: false,
+        }))
+    }
+
+    #[cold]
+    fn hand_over(self: &Arc<Self>, batches: &mut Batches, intake: &Intake) {
+        self.close(batches);
+        intake.post(None, |inbox| inbox.news.lanes.push(self.clone()));
+    }
+
+    fn close(&self, batches: &mut Batches) {
+        if let Some(open) = batches.open.take() {
+            batches.last_len = open.body.len();
+            batches.full.push(open);
+            self.end_turn();
+        }
+    }
+}
+
+impl RawBatch {
+    /// Moves the body to a larger buffer, unless the batch is full or the budget has no room.
+    fn grow(&mut self, intake: &Intake, record_len: usize, limits: Limits) -> bool {
+        let needed = self.body.len() + record_len;
+        if needed > limits.body_len {
+            return false;
+        }
+        let Some(mut larger) = intake.budget.try_take((2 * needed).min(limits.body_len)) else {
+            return false;
+        };
+        larger.extend_from_slice(&self.body);
+        self.room = larger.capacity().min(limits.body_len);
+        self.body = larger;
+        true
+    }
+}
