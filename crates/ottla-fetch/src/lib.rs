@@ -1,1 +1,21 @@
-//! The consumer's logic in the ottla Kafka client: fetches, positions, leases and commits.
+//! The consumer's logic: what to fetch, what to hand out, and what may be committed.
+//!
+//! The [`Fetcher`] is a state machine with no socket, clock or lock. It keeps three positions apart
+//! for each partition: what is fetched, what is delivered and what is done. Checking and
+//! decompressing happen outside it, in a [`Reading`]. This crate is internal to ottla, and its API
+//! changes freely.
+
+mod chunk;
+mod fetcher;
+mod offset_set;
+mod progress;
+mod selection;
+mod session;
+mod settings;
+
+pub use fetcher::{
+    CommitId, Committer, Enlistment, Event, Fetcher, Handover, Output, Reading, Reply, Request,
+    Reset, ResetReason, Slot, Standing, Status, Ticket,
+};
+pub use selection::{Claim, Run, Selection};
+pub use settings::{Limits, OffsetReset, Settings, Start};

@@ -55,6 +55,7 @@ struct Details {
     broker: Option<BrokerId>,
     topic: Option<TopicName>,
     partition: Option<i32>,
+    offset: Option<i64>,
     outcome: Option<Outcome>,
     unanswered: bool,
     cause: Option<Arc<dyn Error + Send + Sync>>,
@@ -70,6 +71,7 @@ impl Failure {
             broker: None,
             topic: None,
             partition: None,
+            offset: None,
             outcome: None,
             unanswered: false,
             cause: None,
@@ -101,6 +103,11 @@ impl Failure {
     pub fn in_partition(self, place: &TopicPartition) -> Self {
         self.in_topic(&place.topic)
             .with(|details| details.partition = Some(place.partition))
+    }
+
+    /// Records the offset.
+    pub fn at_offset(self, offset: i64) -> Self {
+        self.with(|details| details.offset = Some(offset))
     }
 
     /// Records what became of the write.
@@ -160,6 +167,11 @@ impl Failure {
     /// The partition concerned.
     pub fn partition(&self) -> Option<i32> {
         self.0.partition
+    }
+
+    /// The offset concerned.
+    pub fn offset(&self) -> Option<i64> {
+        self.0.offset
     }
 
     /// What became of the write, if this is the failure of one.

@@ -66,16 +66,11 @@ impl Indexer {
         }
     }
 
-    /// Whether every record has been returned, and nothing else is left.
+    /// How many more records there can be, given both the count and the bytes that are left.
     #[inline]
-    pub fn is_finished(&self) -> bool {
-        self.remaining == 0 && self.at == self.end
-    }
-
-    /// How far into the bytes the indexer has come.
-    #[inline]
-    pub fn position(&self) -> usize {
-        self.at
+    pub fn most_remaining(&self) -> usize {
+        let smallest_record = 7;
+        (self.remaining as usize).min(self.end.saturating_sub(self.at) / smallest_record)
     }
 
     /// Checks the next record. After an error the indexer has not moved.

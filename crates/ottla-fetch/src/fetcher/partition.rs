@@ -1,0 +1,217 @@
+//! One assigned partition.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use ottla_protocol::{BrokerId, Landmark, Leader, Position, TopicPartition, Uuid};
+
+use super::commits::Commits;
+use super::{ResetReason, Ticket};
+use crate::chunk::Chunk;
+use crate::progress::Progress;
+
+#[derive(Debug)]
+pub(super) struct Partition {
+    pub(super) place: TopicPartition,
+    pub(super) topic_id: Uuid,
+    pub(super) leader: Leader,
+    /// The follower that the leader recommended, and until when.
+    pub(super) replica: Option<(BrokerId, Instant)>,
+    pub(super) tenure: Tenure,
+    pub(super) is_paused: bool,
+    /// Counts the times that the position was set, so that older claims can be told apart.
+    pub(super) seeks: u32,
+    pub(super) phase: Phase,
+    /// Where a bounded partition ends, once that is known.
+    pub(super) end: Option<i64>,
+    pub(super) watermarks: Option<Watermarks>,
+    pub(super) commits: Commits,
+    /// The one request whose answer for this partition still counts. Whatever moves the position
+    /// clears it, so that a late answer cannot undo a seek.
+    pub(super) awaited: Option<Ticket>,
+    pub(super) retry_at: Option<Instant>,
+    pub(super) failures: u32,
+    /// Whether its next fetch is worth interrupting a parked one for.
+    pub(super) is_eager: bool,
+    /// Whether its own stream is waiting for records.
+    pub(super) is_hungry: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tenure {
+    /// The application has yet to accept it.
+    Offered,
+    Owned,
+    Revoking,
+}
+
+#[derive(Debug)]
+pub(super) enum Phase {
+    Seeking(Search),
+    Reading(Box<Stream>),
+}
+
+/// A position that a broker has yet to give.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Search {
+    /// The group's commit, or else this offset, or else as the reset policy says.
+    Committed {
+        fallback: Option<i64>,
+    },
+    /// With the old position and the reason, if the application did not ask for it.
+    Landmark(Landmark, Option<(Option<i64>, ResetReason)>),
+    BeforeEnd(u64),
+    /// This offset, or the earliest if that is later.
+    AtLeastEarliest(i64),
+    /// Known already, and waiting only for the end of a bounded partition.
+    Offset(i64),
+}
+
+/// A partition that has a position.
+#[derive(Debug)]
+pub(super) struct Stream {
+    pub(super) progress: Progress,
+    /// Fetched and not yet delivered, less the one that a reading has borrowed.
+    pub(super) chunks: VecDeque<Chunk>,
+    pub(super) is_borrowed: bool,
+    /// Counts the times that the chunks were dropped, so that a borrowed one is not put back.
+    pub(super) rewinds: u32,
+    /// Where the next fetch starts.
+    pub(super) fetched: Position,
+    /// The leader epoch in which the position was last known not to have been truncated away.
+    pub(super) validated_in: i32,
+    pub(super) obstacle: Option<Obstacle>,
+    pub(super) expansion: usize,
+}
+
+/// Why a partition is not fetched although it has a position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Obstacle {
+    /// What is buffered must be delivered before the trouble behind it is dealt with.
+    Undelivered,
+    /// The leader said so, and is being asked where the log starts.
+    OutOfRange,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Watermarks {
+    /// The end that this consumer's isolation level can read to.
+    pub(super) readable_end: i64,
+}
+
+impl Partition {
+    pub(super) fn new(place: TopicPartition, tenure: Tenure, search: Search) -> Self {
+        Self {
+            place,
+            topic_id: Uuid::nil(),
+            leader: Leader::NONE,
+            replica: None,
+            tenure,
+            is_paused: false,
+            seeks: 0,
+            phase: Phase::Seeking(search),
+            end: None,
+            watermarks: None,
+            commits: Commits::default(),
+            awaited: None,
+            retry_at: None,
+            failures: 0,
+            is_eager: true,
+            is_hungry: false,
+        }
+    }
+
+    pub(super) fn stream(&self) -> Option<&Stream> {
+        match &self.phase {
+            Phase::Reading(stream) => Some(stream),
+            Phase::Seeking(_) => None,
+        }
+    }
+
+    pub(super) fn stream_mut(&mut self) -> Option<&mut Stream> {
+        match &mut self.phase {
+            Phase::Reading(stream) => Some(stream),
+            Phase::Seeking(_) => None,
+        }
+    }
+
+    /// Whether its records may be fetched and delivered.
+    pub(super) fn is_flowing(&self) -> bool {
+        self.tenure == Tenure::Owned && !self.is_paused
+    }
+
+    /// Whether a request may be sent for it now.
+    pub(super) fn is_free(&self) -> bool {
+        self.tenure == Tenure::Owned && self.awaited.is_none() && self.retry_at.is_none()
+    }
+
+    /// The broker to fetch from.
+    pub(super) fn source(&self) -> Option<BrokerId> {
+        self.replica
+            .map(|(replica, _)| replica)
+            .or(self.leader.broker)
+    }
+
+    /// Gives up the position, and everything fetched or claimed under it.
+    pub(super) fn seek(&mut self, search: Search) {
+        self.phase = Phase::Seeking(search);
+        self.seeks = self.seeks.wrapping_add(1);
+        self.start_afresh();
+    }
+
+    pub(super) fn arrive_at(&mut self, position: Position) {
+        self.phase = Phase::Reading(Box::new(Stream {
+            progress: Progress::new(&position, self.end),
+            chunks: VecDeque::new(),
+            is_borrowed: false,
+            rewinds: 0,
+            validated_in: position.leader_epoch,
+            fetched: position,
+            obstacle: None,
+            expansion: 4 * 16,
+        }));
+        self.start_afresh();
+    }
+
+    /// Drops what is fetched and not delivered, to fetch it again later.
+    pub(super) fn rewind(&mut self) {
+        if let Phase::Reading(stream) = &mut self.phase {
+            stream.chunks.clear();
+            stream.is_borrowed = false;
+            stream.rewinds = stream.rewinds.wrapping_add(1);
+            stream.fetched = stream.progress.position();
+            stream.obstacle = None;
+            self.awaited = None;
+        }
+    }
+
+    pub(super) fn start_afresh(&mut self) {
+        (self.awaited, self.retry_at, self.failures) = (None, None, 0);
+        self.is_eager = true;
+    }
+
+    /// Whether the log may have been truncated below the position since that was last checked.
+    pub(super) fn needs_validation(&self) -> bool {
+        self.stream().is_some_and(|stream| {
+            stream.furthest().leader_epoch >= 0
+                && self.leader.epoch >= 0
+                && stream.validated_in != self.leader.epoch
+        })
+    }
+}
+
+impl Stream {
+    pub(super) fn has_undelivered(&self) -> bool {
+        self.is_borrowed || !self.chunks.is_empty()
+    }
+
+    /// The furthest position that anything fetched or delivered depends on.
+    pub(super) fn furthest(&self) -> Position {
+        let frontier = self.progress.frontier();
+        if frontier.offset > self.fetched.offset {
+            frontier
+        } else {
+            self.fetched.clone()
+        }
+    }
+}
