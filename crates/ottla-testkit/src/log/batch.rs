@@ -297,8 +297,8 @@ impl Batch {
         let mut records = Vec::new();
         let mut start = 0;
         while let Some(entry) = indexer.next(&body)? {
-            records.push((entry, start..indexer.position()));
-            start = indexer.position();
+            records.push((entry, start..entry.extent().end));
+            start = entry.extent().end;
         }
         Ok(Contents { body, records })
     }
