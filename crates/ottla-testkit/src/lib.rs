@@ -11,7 +11,8 @@
 //! let cluster = Cluster::builder().brokers(3).in_memory();
 //! cluster.create_topic("orders", 6);
 //! cluster.seed("orders", 0, [SeedRecord::new("paid").key("order-7")]);
-//! cluster.inject(When::request(Api::Produce).times(2), Action::Error(ErrorCode::NOT_ENOUGH_REPLICAS));
+//! let refusal = Action::Error(ErrorCode::NOT_ENOUGH_REPLICAS);
+//! cluster.inject(When::request(Api::Produce).times(2), refusal);
 //! cluster.restart_broker(1);
 //!
 //! assert_eq!(cluster.records("orders")[0].value.as_deref(), Some(&b"paid"[..]));

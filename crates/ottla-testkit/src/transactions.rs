@@ -192,11 +192,10 @@ impl Transactions {
         if let Phase::Ended(earlier) = entry.phase
             && is_retry
         {
-            return match (earlier, verdict, protocol) {
-                _ if earlier == verdict => Ok(entry.producer),
-                (Verdict::Abort, _, Protocol::V2) => Err(ErrorCode::PRODUCER_FENCED),
-                _ => Err(ErrorCode::INVALID_TXN_STATE),
-            };
+            if earlier != verdict {
+                return Err(ErrorCode::INVALID_TXN_STATE);
+            }
+            return Ok(entry.producer);
         }
         entry.check(producer)?;
         // Under V2 a producer cannot know whether a failed write opened a transaction.

@@ -74,7 +74,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Starts new producers at this epoch instead of 0, so that a test soon reaches the last, 32,766.
+    /// Starts new producers at this epoch, not 0, so that a test soon reaches the last: 32,766.
     pub fn first_producer_epoch(mut self, epoch: i16) -> Self {
         self.settings.first_producer_epoch = epoch;
         self

@@ -85,7 +85,7 @@ impl Group {
 
     pub(crate) fn become_consumer_if_empty(&mut self) {
         if self.is_empty() && self.consumer().is_none() {
-            self.membership = Membership::Consumer(ConsumerGroup::default());
+            self.membership = Membership::Consumer(ConsumerGroup::new());
         }
     }
 

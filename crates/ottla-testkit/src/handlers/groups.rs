@@ -20,12 +20,16 @@ use crate::state::State;
 use crate::state::coordinators::Coordinated;
 
 const BATCHED_LEAVE_SINCE: i16 = 3;
+const NULL_PROTOCOL_SINCE: i16 = 7;
 
 impl Handler for JoinGroupRequest {
     fn handle(&self, state: &mut State, call: &Call, now: Millis) -> Outcome {
         match call.fault.attempt(|| join(self, state, call, now)) {
             Ok(awaited) => Outcome::Joining(awaited),
-            Err(error) => Outcome::Reply(join_reply(Err(error), call)),
+            Err(error) => {
+                let refusal = refused_join(error).with_member_id(self.member_id.clone());
+                Outcome::Reply(join_reply(Ok(refusal), call))
+            }
         }
     }
 }
@@ -57,13 +61,18 @@ fn join(
 }
 
 pub(crate) fn join_reply(answer: Result<JoinGroupResponse, ErrorCode>, call: &Call) -> Bytes {
-    let error_code = wire_code(&answer);
-    let response =
-        answer.unwrap_or_else(|_| JoinGroupResponse::default().with_error_code(error_code));
+    let mut response = answer.unwrap_or_else(refused_join);
+    if response.error_code != 0 && call.version >= NULL_PROTOCOL_SINCE {
+        response.protocol_name = None;
+    }
     encode(
         &response.with_throttle_time_ms(call.throttle_ms()),
         call.version,
     )
+}
+
+fn refused_join(error: ErrorCode) -> JoinGroupResponse {
+    JoinGroupResponse::default().with_error_code(error.0)
 }
 
 impl Handler for SyncGroupRequest {
@@ -105,13 +114,15 @@ impl Handler for HeartbeatRequest {
 impl Handler for LeaveGroupRequest {
     fn handle(&self, state: &mut State, call: &Call, now: Millis) -> Outcome {
         let outcome = call.fault.attempt(|| {
-            let group = classic_group(&self.group_id, state, call)?;
+            check_group(&self.group_id, state, call)?;
+            let mut leave = |member_id: &str, instance_id: Option<&str>| {
+                classic_group(&self.group_id, state, call)?.leave(member_id, instance_id, now)
+            };
             if call.version < BATCHED_LEAVE_SINCE {
-                return group.leave(&self.member_id, None, now).map(|()| Vec::new());
+                return leave(&self.member_id, None).map(|()| Vec::new());
             }
             let answers = self.members.iter().map(|member| {
-                let outcome =
-                    group.leave(&member.member_id, member.group_instance_id.as_deref(), now);
+                let outcome = leave(&member.member_id, member.group_instance_id.as_deref());
                 MemberResponse::default()
                     .with_member_id(member.member_id.clone())
                     .with_group_instance_id(member.group_instance_id.clone())
@@ -189,10 +200,14 @@ fn consumer_heartbeat(
         now,
     };
     let standing = group.heartbeat(&beat)?;
+    let interval = match standing.epoch {
+        ..JOIN_EPOCH => 0,
+        _ => configs.number("group.consumer.heartbeat.interval.ms"),
+    };
     Ok(ConsumerGroupHeartbeatResponse::default()
         .with_member_id(Some(wire_text(&member_id)))
         .with_member_epoch(standing.epoch)
-        .with_heartbeat_interval_ms(configs.number("group.consumer.heartbeat.interval.ms") as i32)
+        .with_heartbeat_interval_ms(interval as i32)
         .with_assignment(standing.assignment.as_deref().map(wire_assignment)))
 }
 

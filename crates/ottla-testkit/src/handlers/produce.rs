@@ -111,6 +111,10 @@ impl Writer<'_> {
         topic: &TopicRef,
         data: &PartitionProduceData,
     ) -> Result<PartitionProduceResponse, Refusal> {
+        if let Some(id) = &self.request.transactional_id {
+            self.state
+                .authorize(&Resource::Coordinated(Coordinated::transaction(id)))?;
+        }
         if !(ACKS_ALL..=1).contains(&self.request.acks) {
             return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
         }
@@ -182,8 +186,6 @@ impl Writer<'_> {
     ) -> Result<(), ErrorCode> {
         let id = self.request.transactional_id.as_deref();
         let id = id.ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
-        self.state
-            .authorize(&Resource::Coordinated(Coordinated::transaction(id)))?;
         let participant = Participant::Partition(partition);
         let transactions = &mut self.state.transactions;
         let outcome = if self.call.version >= ENLISTS_SINCE {

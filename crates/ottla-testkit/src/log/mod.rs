@@ -87,7 +87,7 @@ impl Log {
     }
 
     /// Reads at most `limit` bytes, which may end partway through a batch. A first batch that is
-    /// larger comes whole if `whole_first`, so that a consumer cannot get stuck on it, or not at all.
+    /// larger comes whole if `whole_first`, so that no consumer sticks on it, or not at all.
     pub(crate) fn read(
         &self,
         offset: i64,

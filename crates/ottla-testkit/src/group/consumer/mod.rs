@@ -40,7 +40,7 @@ pub(crate) struct Standing {
     pub(crate) assignment: Option<Vec<PartitionId>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct ConsumerGroup {
     epoch: i32,
     /// The group epoch for which the members' targets were computed.
@@ -51,6 +51,16 @@ pub(crate) struct ConsumerGroup {
 }
 
 impl ConsumerGroup {
+    /// Kafka 4.4 starts a group at epoch 1, so its first member has epoch 2.
+    pub(super) fn new() -> Self {
+        Self {
+            epoch: 1,
+            target_epoch: 1,
+            topics_revision: 0,
+            members: BTreeMap::new(),
+        }
+    }
+
     pub(crate) fn heartbeat(&mut self, beat: &Heartbeat<'_>) -> Result<Standing, Refusal> {
         let request = beat.request;
         if request.member_epoch < JOIN_EPOCH {
