@@ -1,6 +1,7 @@
 //! The state that a client's producers and consumers share.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -114,7 +115,7 @@ impl Cluster {
     }
 
     /// The options that connections are opened with.
-    pub fn connection_options(&self) -> &Options {
+    pub(crate) fn connection_options(&self) -> &Options {
         &self.0.settings.connection
     }
 
@@ -146,8 +147,8 @@ impl Cluster {
         state
             .warned_at
             .retain(|_, at| now() < *at + WARNING_INTERVAL);
-        if !state.warned_at.contains_key(&broker) {
-            state.warned_at.insert(broker, now());
+        if let Entry::Vacant(unwarned) = state.warned_at.entry(broker) {
+            unwarned.insert(now());
             drop(state);
             tracing::warn!("{failure}; trying again");
         }

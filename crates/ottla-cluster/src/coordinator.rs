@@ -37,10 +37,10 @@ struct Whereabouts {
 }
 
 impl Coordinator {
-    /// A coordinator that is looked up when first needed.
-    pub fn new(cluster: &Cluster, kind: CoordinatorKind, key: &str) -> Self {
+    /// A coordinator that is looked up when first needed, and reached through `pool`.
+    pub fn new(pool: Pool, kind: CoordinatorKind, key: &str) -> Self {
         let whereabouts = Whereabouts {
-            cluster: cluster.clone(),
+            cluster: pool.cluster().clone(),
             kind,
             key: StrBytes::from_string(key.to_owned()),
             known: Mutex::default(),
@@ -48,7 +48,7 @@ impl Coordinator {
         };
         Self {
             whereabouts: Arc::new(whereabouts),
-            pool: Pool::new(cluster),
+            pool,
         }
     }
 
@@ -56,7 +56,7 @@ impl Coordinator {
     pub fn separately(&self) -> Self {
         Self {
             whereabouts: self.whereabouts.clone(),
-            pool: Pool::new(&self.whereabouts.cluster),
+            pool: self.pool.another(),
         }
     }
 
@@ -94,7 +94,7 @@ impl Coordinator {
     /// Looks the coordinator up again for the next call, and uses a new connection for it.
     pub fn forget(&self) {
         *lock(&self.whereabouts.known) = None;
-        self.pool.disconnect();
+        self.pool.disconnect_all();
     }
 }
 

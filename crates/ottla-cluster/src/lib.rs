@@ -8,6 +8,7 @@ mod any_broker;
 mod bootstrap;
 mod cluster;
 mod coordinator;
+mod lookups;
 mod pool;
 mod refresh;
 mod watch;

@@ -44,13 +44,8 @@ struct Attempt {
 }
 
 impl Pool {
-    /// An empty pool whose connections use the cluster's options.
-    pub fn new(cluster: &Cluster) -> Self {
-        Self::with_options(cluster, cluster.connection_options().clone())
-    }
-
-    /// An empty pool with options of its own.
-    pub fn with_options(cluster: &Cluster, options: Options) -> Self {
+    /// An empty pool whose connections are opened with `options`.
+    pub fn new(cluster: &Cluster, options: Options) -> Self {
         Self(Arc::new(Shared {
             cluster: cluster.clone(),
             options,
@@ -91,11 +86,25 @@ impl Pool {
         response.inspect_err(|_| self.0.cluster.refresh())
     }
 
-    /// Lets go of every connection. Each closes when its last awaited reply is dropped.
-    pub fn disconnect(&self) {
-        for link in lock(&self.0.links).values_mut() {
-            link.open = None;
-        }
+    /// Lets go of the connection to a broker. It closes when its last awaited reply is dropped.
+    pub fn disconnect(&self, broker: BrokerId) {
+        lock(&self.0.links).entry(broker).or_default().open = None;
+    }
+
+    /// Lets go of every connection.
+    pub fn disconnect_all(&self) {
+        lock(&self.0.links)
+            .values_mut()
+            .for_each(|link| link.open = None);
+    }
+
+    /// An empty pool like this one.
+    pub fn another(&self) -> Self {
+        Self::new(&self.0.cluster, self.0.options.clone())
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.0.cluster
     }
 
     pub(crate) async fn connect_to(

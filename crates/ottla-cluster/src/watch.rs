@@ -66,6 +66,15 @@ impl Watch {
         }
     }
 
+    /// Replaces the topics of interest.
+    pub fn set_topics(&self, topics: BTreeSet<TopicName>) {
+        self.change(|interest| {
+            let has_grown = !topics.is_subset(&interest.topics);
+            interest.topics = topics;
+            has_grown
+        });
+    }
+
     /// Waits for the end of a refresh, even one that failed or changed nothing, or for a hint.
     /// Dropping the future loses nothing.
     pub async fn next(&self) -> Arc<Metadata> {

@@ -1,5 +1,6 @@
 //! Records that have been checked and handed out together.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -106,7 +107,7 @@ impl Selection {
     /// One selection for each partition, in the order of their first records.
     pub fn by_partition(mut self) -> Vec<Self> {
         let mut parts: Vec<Self> = Vec::new();
-        let mut part_of = std::collections::BTreeMap::new();
+        let mut part_of = BTreeMap::new();
         let mut entries = &self.entries[..];
         for run in std::mem::take(&mut self.runs) {
             let index = *part_of.entry(run.claim.slot).or_insert(parts.len());
@@ -121,12 +122,19 @@ impl Selection {
         parts
     }
 
-    /// Adds later records.
-    pub fn append(&mut self, mut later: Self) {
-        self.runs.append(&mut later.runs);
-        self.entries.append(&mut later.entries);
-        self.charges.append(&mut later.charges);
-        self.bytes += later.bytes;
+    /// Drops the runs whose claims are not to be kept.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Claim) -> bool) {
+        let mut start = 0;
+        self.runs.retain(|run| {
+            let is_kept = keep(&run.claim);
+            if is_kept {
+                start += run.len;
+            } else {
+                self.bytes -=
+                    size_of_records(self.entries.drain(start..start + run.len).as_slice());
+            }
+            is_kept
+        });
     }
 
     fn sibling(&self, runs: Vec<Run>, entries: Vec<Entry>) -> Self {

@@ -92,7 +92,12 @@ apis! {
             from_millis(self.rebalance_timeout_ms)
         }
     };
-    SyncGroup: SyncGroupRequest => SyncGroupResponse, 1..=5;
+    SyncGroup: SyncGroupRequest => SyncGroupResponse, 1..=5, {
+        // It waits for the leader. Heartbeats go on meanwhile, and notice a dead coordinator.
+        fn parks_for(&self) -> Duration {
+            Duration::from_secs(300)
+        }
+    };
     Heartbeat: HeartbeatRequest => HeartbeatResponse, 1..=4;
     LeaveGroup: LeaveGroupRequest => LeaveGroupResponse, 1..=5, {
         fn downgrade(&mut self, version: i16) {

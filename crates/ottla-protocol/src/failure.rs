@@ -125,6 +125,11 @@ impl Failure {
         self.with(|details| details.unanswered = false)
     }
 
+    /// Puts `context` in front of the message.
+    pub fn in_context(self, context: impl fmt::Display) -> Self {
+        self.with(|details| details.message = format!("{context}: {}", details.message))
+    }
+
     /// Records the cause, and adds its text to the message: a log line that shows only the
     /// outermost error must still name the cause.
     pub fn caused_by(self, cause: impl Error + Send + Sync + 'static) -> Self {

@@ -1,1 +1,69 @@
-//! A Kafka client that loses no record under its defaults and needs little CPU.
+//! A Kafka client that loses no record under its default settings, and needs little CPU.
+//!
+//! Start with a [`Client`], and build producers and consumers from it. Its futures need a tokio
+//! runtime with the time driver; the sockets live on a thread of the client's own.
+//!
+//! # Producing
+//!
+//! ```
+//! use ottla::{Client, Record};
+//!
+//! # async fn produce() -> ottla::Result<()> {
+//! let client = Client::connect("localhost:9092").await?;
+//!
+//! let producer = client.producer().build()?;
+//! let orders = producer.topic("orders");
+//! let delivery = orders.send(Record::new("paid").key("order-7")).await?; // queued, in order
+//! let written = delivery.await?;                                    // partition, offset, timestamp
+//! orders.write(Record::new("shipped").header("trace", "ab12")).await?;   // send and wait
+//! orders.send_all(&[Record::new("a"), Record::new("b")]).await?.await?;  // all queued, or none
+//! producer.close().await?;                             // flushes; fails if any record failed unseen
+//! # Ok(()) }
+//! ```
+//!
+//! # Consuming
+//!
+//! ```
+//! # async fn handle(_: Option<&[u8]>, _: Option<&[u8]>) -> ottla::Result<()> { Ok(()) }
+//! # async fn consume(client: ottla::Client) -> ottla::Result<()> {
+//! let mut consumer = client.consumer().group("billing").subscribe(["orders"]).build()?;
+//! loop {
+//!     let records = consumer.poll().await?;
+//!     for record in &records {                         // borrowed views: no allocation, no copy
+//!         handle(record.key(), record.value()).await?;
+//!     }
+//!     records.done();                                  // only now may they be committed
+//! }
+//! # }
+//! ```
+//!
+//! [`Consumer::next_event`] shows rebalances too, and [`TransactionalProducer`] ties what is written
+//! to what was read.
+
+mod client;
+mod clock;
+mod config;
+mod connector;
+mod consumer;
+mod error;
+mod io;
+mod partition;
+mod producer;
+mod timed;
+
+pub use client::Client;
+pub use config::{Acks, Compression, Config, GroupProtocol, Isolation, OffsetReset};
+pub use connector::{Connecting, Connector, Socket};
+pub use consumer::{
+    Assigned, Assignor, Consumer, ConsumerBuilder, ConsumerHandle, CustomAssignor, Event, Header,
+    Headers, Lost, Member, NextRecords, Offset, OwnedRecord, PartitionStatus, PartitionStream,
+    PartitionStreams, Reader, Receipt, RecordIter, RecordRef, Records, Reset, ResetReason,
+    Revoking, Start, Watermarks,
+};
+pub use error::{Error, ErrorKind, Outcome, Result, Undelivered};
+pub use partition::Partition;
+pub use producer::{
+    Deliveries, Delivery, FailedRecords, Partitioner, Producer, ProducerBuilder, Record, Topic,
+    Transaction, TransactionalProducer, TransactionalTopic, Written,
+};
+pub use timed::Timed;

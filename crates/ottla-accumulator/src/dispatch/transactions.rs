@@ -9,19 +9,17 @@ use crate::transaction::Effect;
 use crate::{GroupOffsets, TransactionReply};
 
 impl Dispatcher {
-    /// Opens a transaction, if the producer is initialised and the last one has ended. Fails if the
-    /// producer has stopped for good.
-    pub fn begin(&mut self) -> Result<bool, Failure> {
-        let has_begun = self
-            .transactions
-            .as_mut()
-            .map_or(Ok(false), |open| open.begin())?;
-        self.doom.take_if(|_| has_begun);
-        Ok(has_begun)
+    /// Opens a transaction. Records may have been queued for it already.
+    pub fn begin(&mut self, now: Instant) {
+        if let Some(transactions) = &mut self.transactions {
+            transactions.begin();
+        }
+        self.review_all(now);
     }
 
-    /// Whether [`Dispatcher::begin`] would open a transaction.
-    pub fn is_between_transactions(&self) -> Result<bool, Failure> {
+    /// Whether the producer is initialised and its last transaction has ended. Fails if it has
+    /// stopped for good.
+    pub fn may_begin(&self) -> Result<bool, Failure> {
         self.transactions
             .as_ref()
             .map_or(Ok(false), |open| open.is_ready())
@@ -59,7 +57,11 @@ impl Dispatcher {
         while let Some(transactions) = &mut self.transactions {
             let is_drained = self.requests.is_empty() && self.intake.is_drained();
             match transactions.poll(now, is_drained) {
-                None => return,
+                None => {
+                    self.doom
+                        .take_if(|_| matches!(transactions.is_ready(), Ok(true)));
+                    return;
+                }
                 Some(Effect::Send(request)) => self.outputs.push(Output::Coordinate(request)),
                 Some(Effect::Tell(event)) => self.outputs.push(Output::Transaction(event)),
                 Some(Effect::Enrolled) => self.review_all(now),

@@ -40,7 +40,10 @@ pub(crate) struct Fate {
     state: Mutex<State>,
 }
 
-type Listener = Box<dyn FnOnce(Result<Written, Failure>) + Send>;
+/// Hears that a receipt has its outcome. It runs under a lock, so it must only queue work; what it
+/// returns is dropped after the lock.
+type Listener = Box<dyn FnOnce(Receipt) -> Leftover + Send>;
+type Leftover = Option<Box<dyn FnOnce() + Send>>;
 
 #[derive(Default)]
 struct State {
@@ -48,18 +51,12 @@ struct State {
     parts: Vec<Part>,
     resolved: u32,
     wakers: Vec<Waker>,
-    listeners: Vec<(Claim, Listener)>,
+    listeners: Vec<(Receipt, Listener)>,
 }
 
 struct Part {
     records: Range<u32>,
     result: Result<Ack, Arc<Failed>>,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Claim {
-    index: u32,
-    timestamp: i64,
 }
 
 /// One record's claim on its batch's outcome.
@@ -103,11 +100,13 @@ impl Fate {
     pub(super) fn resolve(&self, records: Range<u32>, result: Result<Ack, Arc<Failed>>) -> bool {
         let mut state = lock(&self.state);
         let part = Part { records, result };
-        // Listeners only queue work, and hear under the lock so that a late one cannot overtake.
-        let is_in_part = |(claim, _): &mut (Claim, Listener)| part.records.contains(&claim.index);
-        for (claim, listener) in state.listeners.extract_if(.., is_in_part) {
-            listener(part.report(claim, &self.lane));
-        }
+        let is_in_part =
+            |(receipt, _): &mut (Receipt, Listener)| part.records.contains(&receipt.index);
+        // They hear under the lock, so that one that is added late cannot overtake them.
+        let told = state.listeners.extract_if(.., is_in_part);
+        let leftovers: Vec<_> = told
+            .filter_map(|(receipt, listener)| listener(receipt))
+            .collect();
         state.resolved += part.records.len() as u32;
         let place = state
             .parts
@@ -119,7 +118,7 @@ impl Fate {
             self.lane.backlog.fetch_sub(1, Ordering::Relaxed);
         }
         let wakers = std::mem::take(&mut state.wakers);
-        drop(state);
+        drop((state, leftovers));
         wakers.into_iter().for_each(Waker::wake);
         is_whole
     }
@@ -131,18 +130,6 @@ impl State {
         self.parts
             .get(place)
             .filter(|part| part.records.contains(&index))
-    }
-}
-
-impl Part {
-    fn report(&self, claim: Claim, lane: &Lane) -> Result<Written, Failure> {
-        let ack = self.result.as_ref().map_err(|failed| failed.see_one())?;
-        let distance = i64::from(claim.index - self.records.start);
-        Ok(Written {
-            partition: lane.place.partition,
-            offset: ack.base_offset.map(|base| base.saturating_add(distance)),
-            timestamp: ack.log_append_time.unwrap_or(claim.timestamp),
-        })
     }
 }
 
@@ -159,36 +146,61 @@ impl Receipt {
 
     /// The record's outcome. A failure that is returned here counts as seen.
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Written, Failure>> {
-        let mut state = lock(&self.fate.state);
-        if let Some(part) = state.part_of(self.index) {
-            return Poll::Ready(part.report(self.claim(), &self.fate.lane));
-        }
-        let known = state.wakers.get(self.waker_slot as usize);
-        if !known.is_some_and(|known| known.will_wake(cx.waker())) {
-            self.waker_slot = state.wakers.len() as u32;
-            state.wakers.push(cx.waker().clone());
-        }
-        Poll::Pending
+        let outcome = self.outcome(Some(cx.waker()));
+        outcome.map_or(Poll::Pending, |outcome| {
+            Poll::Ready(outcome.map_err(|failed| failed.see_one()))
+        })
     }
 
-    /// Passes the outcome to `listener`, which runs under a lock and so must only queue work.
-    pub fn listen(self, listener: impl FnOnce(Result<Written, Failure>) + Send + 'static) {
-        let mut state = lock(&self.fate.state);
-        match state.part_of(self.index) {
-            Some(part) => listener(part.report(self.claim(), &self.fate.lane)),
-            None => state.listeners.push((self.claim(), Box::new(listener))),
+    /// As [`Receipt::poll`], without waiting.
+    pub fn try_take(&mut self) -> Option<Result<Written, Failure>> {
+        Some(self.outcome(None)?.map_err(|failed| failed.see_one()))
+    }
+
+    /// Where the record is, or `None` if it failed. The failure does not count as seen.
+    pub fn poll_written(&mut self, cx: &mut Context<'_>) -> Poll<Option<Written>> {
+        self.outcome(Some(cx.waker()))
+            .map_or(Poll::Pending, |outcome| Poll::Ready(outcome.ok()))
+    }
+
+    /// Hands the receipt to `listener` once it has its outcome.
+    pub fn listen(self, listener: impl FnOnce(Self) -> Leftover + Send + 'static) {
+        let fate = self.fate.clone();
+        let mut state = lock(&fate.state);
+        if state.part_of(self.index).is_none() {
+            return state.listeners.push((self, Box::new(listener)));
         }
+        let leftover = listener(self);
+        drop((state, leftover));
+    }
+
+    /// The record's place in its batch.
+    #[inline]
+    pub fn index(&self) -> u32 {
+        self.index
     }
 
     pub(super) fn fate(&self) -> &Fate {
         &self.fate
     }
 
-    fn claim(&self) -> Claim {
-        Claim {
-            index: self.index,
-            timestamp: self.timestamp,
+    fn outcome(&mut self, waker: Option<&Waker>) -> Option<Result<Written, Arc<Failed>>> {
+        let mut state = lock(&self.fate.state);
+        if let Some(part) = state.part_of(self.index) {
+            let distance = i64::from(self.index - part.records.start);
+            return Some(part.result.clone().map(|ack| Written {
+                partition: self.fate.lane.place.partition,
+                offset: ack.base_offset.map(|base| base.saturating_add(distance)),
+                timestamp: ack.log_append_time.unwrap_or(self.timestamp),
+            }));
         }
+        let waker = waker?;
+        let known = state.wakers.get(self.waker_slot as usize);
+        if !known.is_some_and(|known| known.will_wake(waker)) {
+            self.waker_slot = state.wakers.len() as u32;
+            state.wakers.push(waker.clone());
+        }
+        None
     }
 }
 

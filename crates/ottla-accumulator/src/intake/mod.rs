@@ -140,6 +140,12 @@ impl Intake {
             .sum()
     }
 
+    /// Why the oldest records without an outcome are not moving, if that is known.
+    pub fn oldest_trouble(&self) -> Option<Failure> {
+        let oldest = lock(&self.inbox).unresolved.first_key_value()?.1.clone();
+        oldest.lane.trouble()
+    }
+
     /// The failed records that no receipt has reported, if there are any.
     pub fn undelivered(&self) -> Option<Undelivered> {
         lock(&self.ledger).summary()

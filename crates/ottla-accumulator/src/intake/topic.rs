@@ -39,6 +39,8 @@ pub struct TopicLanes {
     /// The most that one record can take in a request.
     max_record_len: usize,
     status: Mutex<Status>,
+    /// The wait that all senders who do not wait share.
+    impatient: Mutex<Option<MetadataWait>>,
     name: TopicName,
     pub(crate) id: u64,
     pub(crate) compression: Compression,
@@ -76,6 +78,7 @@ impl TopicLanes {
             max_body_len: AtomicUsize::new(max_body_len),
             max_record_len,
             status: Mutex::default(),
+            impatient: Mutex::default(),
             compression: compression.copied().unwrap_or(settings.compression),
             name,
             id,
@@ -228,6 +231,18 @@ impl TopicLanes {
             intake.post(None, |inbox| inbox.news.topics.push(self.clone()));
         }
         Ok(())
+    }
+
+    /// As [`TopicLanes::keep_waiting`], for a sender that will not wait but try again.
+    pub fn ask_without_waiting(
+        self: &Arc<Self>,
+        intake: &Intake,
+        now: Instant,
+    ) -> Result<(), Failure> {
+        let mut wait = lock(&self.impatient);
+        let result = self.keep_waiting(intake, wait.get_or_insert_with(|| self.begin_wait()), now);
+        wait.take_if(|_| result.is_err());
+        result
     }
 
     /// The latest reason why the topic's metadata is lacking.

@@ -149,12 +149,10 @@ impl Transactions {
         ) && self.effects.is_empty()
     }
 
-    pub(crate) fn begin(&mut self) -> Result<bool, Failure> {
-        let is_ready = self.is_ready()?;
-        if is_ready {
+    pub(crate) fn begin(&mut self) {
+        if let State::Ready = self.state {
             self.state = State::Open { failure: None };
         }
-        Ok(is_ready)
     }
 
     pub(crate) fn commit(&mut self, groups: Vec<GroupOffsets>, deadline: Instant) {
@@ -422,7 +420,7 @@ impl Transactions {
                     may_have_committed: false,
                     ..
                 },
-                Some(Code::TransactionAbortable),
+                Some(Code::TransactionAbortable | Code::InvalidTxnState),
             ) => {
                 self.abort(failure);
             }

@@ -11,7 +11,7 @@ use ottla_protocol::{
     Code, Failure, Kind, Position, StrBytes, TopicName, TopicPartition, after, by_topic, earliest,
 };
 
-use super::{Fetcher, Output, Request, Slot};
+use super::{Fetcher, Output, Request, Slot, Ticket};
 
 /// The least time between commits that nobody waits for, however often they are asked for.
 const BACKGROUND_INTERVAL: Duration = Duration::from_millis(100);
@@ -73,6 +73,7 @@ pub(super) struct Lane {
 
 #[derive(Debug)]
 struct Round {
+    ticket: Ticket,
     offsets: BTreeMap<TopicPartition, (Slot, Position)>,
     generation: i32,
     /// The waiters up to this one asked before it was sent.
@@ -196,11 +197,14 @@ impl Fetcher {
         self.add_waiter(now, false)
     }
 
-    /// Commits what automatic commits would, and whatever else is waiting, before partitions go.
-    pub fn commit_before_leaving(&mut self, now: Instant) -> CommitId {
-        if self.commits_automatically() {
-            self.raise_to_done();
-        }
+    /// Commits what automatic commits would, and whatever else is waiting.
+    pub fn commit_before_closing(&mut self, now: Instant) -> CommitId {
+        self.aim_automatically();
+        self.add_waiter(now, false)
+    }
+
+    pub(super) fn commit_before_rebalance(&mut self, now: Instant) -> CommitId {
+        self.aim_automatically();
         self.add_waiter(now, true)
     }
 
@@ -213,6 +217,26 @@ impl Fetcher {
     pub fn forget_commit(&mut self, id: CommitId) {
         self.lane.results.remove(&id);
         self.lane.is_wanted |= self.lane.waiters.remove(&id).is_some();
+    }
+
+    /// Why the latest commit has not gone through.
+    pub fn commit_trouble(&self) -> Option<&Failure> {
+        self.lane.trouble.as_ref()
+    }
+
+    /// Takes in that the coordinator has gone silent. A commit sent there would wait out its whole
+    /// time-out, and hold up a rebalance meanwhile.
+    pub fn on_coordinator_silent(&mut self, now: Instant) {
+        if let Some(round) = &self.lane.round {
+            self.outputs.push(Output::Cancel(round.ticket, None));
+            self.on_commit_reply(
+                Err(Failure::new(
+                    Kind::Timeout,
+                    "the coordinator has gone silent",
+                )),
+                now,
+            );
+        }
     }
 
     pub(super) fn plan_commit(&mut self, now: Instant) {
@@ -249,12 +273,19 @@ impl Fetcher {
         };
         let request = commit_request(group_id, &lane.standing, &offsets);
         lane.last_sent = Some(now);
-        lane.round = Some(Round {
+        self.lane.round = Some(Round {
             offsets,
             generation: request.generation_id_or_member_epoch,
             covers: CommitId(self.last_id),
+            ticket: self.send_for([], Request::Commit(request)),
         });
-        self.send_for([], Request::Commit(request));
+    }
+
+    pub(super) fn is_commit_in_flight(&self, ticket: Ticket) -> bool {
+        self.lane
+            .round
+            .as_ref()
+            .is_some_and(|round| round.ticket == ticket)
     }
 
     pub(super) fn on_commit_reply(
@@ -361,6 +392,12 @@ impl Fetcher {
         self.settings.auto_commit.is_some()
             && self.settings.group_id.is_some()
             && !self.lane.is_transactional
+    }
+
+    fn aim_automatically(&mut self) {
+        if self.commits_automatically() {
+            self.raise_to_done();
+        }
     }
 
     fn raise_to_done(&mut self) {

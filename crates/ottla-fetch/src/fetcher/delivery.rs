@@ -38,6 +38,11 @@ pub struct Status {
 }
 
 impl Reading {
+    /// Replaces the poll's limits with one on bytes alone.
+    pub fn limit_to(&mut self, max_bytes: usize) {
+        (self.pass.max_records, self.pass.max_bytes) = (usize::MAX, max_bytes);
+    }
+
     /// Checks, decompresses and indexes records into `selection`, as far as the poll's limits allow.
     pub fn read(&mut self, selection: &mut Selection, decompressed: &Budget) {
         self.result = self.chunk.read(&mut self.pass, selection, decompressed);
@@ -48,17 +53,20 @@ impl Selection {
     /// Charges the index to the budget, once the poll is complete.
     pub fn charge(&mut self, decompressed: &Budget) {
         let size = self.entries.capacity() * size_of::<Entry>() + size_of_val(&self.runs[..]);
-        self.charges.push(Arc::new(decompressed.reserve(size)));
+        self.charges = vec![Arc::new(decompressed.reserve(size))];
     }
 }
 
 impl Fetcher {
-    /// The next event. Events come before any records.
+    /// The next event, or the error that has stopped the consumer. Events come before any records.
     pub fn next_event(&mut self) -> Option<Event> {
-        let event = self
-            .events
-            .pop()
-            .or_else(|| self.fatal.clone().map(Event::Error))?;
+        self.next_queued_event()
+            .or_else(|| self.fatal.clone().map(Event::Error))
+    }
+
+    /// The next event that is given only once.
+    pub fn next_queued_event(&mut self) -> Option<Event> {
+        let event = self.events.pop()?;
         if let Event::Lost(..) = event {
             self.lane.on_loss_told();
         }
@@ -67,16 +75,30 @@ impl Fetcher {
 
     /// Whether an event is waiting.
     pub fn has_event(&self) -> bool {
-        !self.events.is_empty() || self.fatal.is_some()
+        self.events.peek().is_some() || self.fatal.is_some()
     }
 
-    /// Lends the oldest chunk, or that of `only`, unless the poll is full or nothing may be read.
+    /// Whether the next event is one before which collected records must be handed over.
+    pub fn has_urgent_event(&self) -> bool {
+        self.has_event()
+            && !matches!(
+                self.events.peek(),
+                Some(Event::Assigned { .. } | Event::Reset(_))
+            )
+    }
+
+    /// Whether records were held back for the decompressed budget, since this was last asked.
+    pub fn take_decompression_refusal(&mut self) -> bool {
+        std::mem::take(&mut self.was_refused_decompression)
+    }
+
+    /// Lends the oldest chunk, or that of `only`, unless nothing may be read.
     pub fn lend(&mut self, only: Option<Slot>, selection: &Selection) -> Option<Reading> {
-        if self.is_suspended
-            || self.decompressed.room() == 0
-                && selection.entries.is_empty()
-                && !self.has_open_batch(only)
-        {
+        if self.is_suspended {
+            return None;
+        }
+        if self.decompressed.room() == 0 && !self.has_open_batch(only) {
+            self.was_refused_decompression = true;
             return None;
         }
         if let Some(slot) = only {
@@ -152,6 +174,7 @@ impl Fetcher {
             }
             Ok(stop) => {
                 stream.chunks.push_front(chunk);
+                self.was_refused_decompression |= stop == Stop::BudgetFull;
                 return stop == Stop::WindowEnd && !pass.is_full(selection);
             }
             Err(failure) => {
@@ -161,6 +184,11 @@ impl Fetcher {
             }
         }
         !pass.is_full(selection)
+    }
+
+    /// Whether the claim's partition has been neither lost nor sought since.
+    pub fn is_live(&mut self, claim: &Claim) -> bool {
+        self.claimed(claim).is_some()
     }
 
     /// Marks offsets as done.
@@ -245,6 +273,21 @@ impl Fetcher {
     /// Where one partition stands.
     pub fn status(&mut self, place: &TopicPartition) -> Result<Status, Failure> {
         self.owned(place).map(|partition| status(partition))
+    }
+
+    /// The latest reason why a partition is not moving.
+    pub fn trouble(&self, place: &TopicPartition) -> Option<Failure> {
+        let own = self
+            .slots
+            .get(place)
+            .and_then(|slot| self.partitions[slot].trouble.clone());
+        let topic = || {
+            self.metadata
+                .topics
+                .get(&place.topic)?
+                .failure(&place.topic)
+        };
+        own.or_else(topic).or(self.metadata.failure.clone())
     }
 
     pub(super) fn claimed(&mut self, claim: &Claim) -> Option<&mut Partition> {

@@ -93,8 +93,8 @@ impl Events {
         Some(event)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.queue.is_empty()
+    pub(super) fn peek(&self) -> Option<&Event> {
+        self.queue.front()
     }
 
     /// Drops the errors about a position that the application has just moved on from.

@@ -189,7 +189,8 @@ impl Fetcher {
                 .map(|(slot, _)| slot),
         );
         demand.slots.sort_unstable();
-        self.outputs.push(Output::Interrupt(flight.ticket, broker));
+        self.outputs
+            .push(Output::Cancel(flight.ticket, Some(broker)));
     }
 
     /// One fetch is admitted while any room is left, so that no budget is too small to move.

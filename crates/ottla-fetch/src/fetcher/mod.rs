@@ -53,8 +53,8 @@ pub struct Ticket(u64);
 pub enum Output {
     /// Send this once, and answer with [`Fetcher::on_reply`].
     Send(Ticket, Request),
-    /// Drop this parked fetch with its connection. It needs no answer.
-    Interrupt(Ticket, BrokerId),
+    /// Drop this request, and if it is a fetch, its connection to this broker. It needs no answer.
+    Cancel(Ticket, Option<BrokerId>),
     /// Keep metadata for these topics from now on.
     Watch(BTreeSet<TopicName>),
     /// Pass on the new leader that a refusing broker named, and where that is.
@@ -116,6 +116,8 @@ pub struct Fetcher {
     is_ahead: bool,
     /// Whether a fetch is waiting for room in the budget.
     lacks_room: bool,
+    /// Whether records were held back for lack of room to decompress or index them.
+    was_refused_decompression: bool,
     /// Whether a group is expected to assign partitions, and has not yet.
     awaits_assignment: bool,
     events: Events,
@@ -151,6 +153,7 @@ impl Fetcher {
             is_suspended: false,
             is_ahead: false,
             lacks_room: false,
+            was_refused_decompression: false,
             awaits_assignment: false,
             events: Events::default(),
             revocation: None,
@@ -225,7 +228,10 @@ impl Fetcher {
             Reply::ListOffsets(reply) => self.on_listed(ticket, reply, now),
             Reply::Validate(reply) => self.on_validated(ticket, reply, now),
             Reply::OffsetFetch(reply) => self.on_committed_offsets(ticket, reply, now),
-            Reply::Commit(reply) => self.on_commit_reply(reply, now),
+            Reply::Commit(reply) if self.is_commit_in_flight(ticket) => {
+                self.on_commit_reply(reply, now)
+            }
+            Reply::Commit(_) => {}
         }
     }
 
@@ -308,6 +314,7 @@ impl Fetcher {
         self.driver_cue = true;
 
         let failure = failure.in_partition(&partition.place);
+        partition.trouble = Some(failure.clone());
         if is_passing {
             tracing::debug!(%failure, "a partition will try again");
             self.needs_refresh = true;

@@ -28,6 +28,14 @@ impl Fetcher {
         self.add(place, Tenure::Owned, start.into());
     }
 
+    /// Drops a partition that the application had chosen itself, with nothing committed.
+    pub fn unassign(&mut self, place: &TopicPartition) -> Result<(), Failure> {
+        self.owned(place)?;
+        self.remove(place);
+        self.driver_cue = true;
+        Ok(())
+    }
+
     /// Offers the application partitions that its group has assigned.
     pub fn offer(&mut self, partitions: Vec<TopicPartition>, epoch: i32) {
         self.awaits_assignment = false;
@@ -174,7 +182,7 @@ impl Fetcher {
         if revocation.step == Step::AwaitingLeases
             && !streams.any(|stream| stream.progress.has_leases())
         {
-            revocation.step = Step::Committing(self.commit_before_leaving(now));
+            revocation.step = Step::Committing(self.commit_before_rebalance(now));
         }
         if let Step::Committing(id) = revocation.step
             && let Some(committed) = self.take_commit_result(id)
@@ -193,6 +201,7 @@ impl Fetcher {
                     self.remove(&place);
                 }
             }
+            self.awaits_assignment &= self.partitions.is_empty();
             self.outputs.push(Output::Released);
             return;
         }
@@ -220,6 +229,7 @@ impl Fetcher {
         self.partitions.insert(slot, partition);
         self.slots.insert(place, slot);
         self.topics.is_stale = true;
+        self.application_cue = true;
         self.stir();
     }
 

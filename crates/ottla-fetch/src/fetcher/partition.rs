@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use ottla_protocol::{BrokerId, Landmark, Leader, Position, TopicPartition, Uuid};
+use ottla_protocol::{BrokerId, Failure, Landmark, Leader, Position, TopicPartition, Uuid};
 
 use super::commits::Commits;
 use super::{ResetReason, Ticket};
@@ -31,6 +31,7 @@ pub(super) struct Partition {
     pub(super) awaited: Option<Ticket>,
     pub(super) retry_at: Option<Instant>,
     pub(super) failures: u32,
+    pub(super) trouble: Option<Failure>,
     /// Whether its next fetch is worth interrupting a parked one for.
     pub(super) is_eager: bool,
     /// Whether its own stream is waiting for records.
@@ -116,6 +117,7 @@ impl Partition {
             awaited: None,
             retry_at: None,
             failures: 0,
+            trouble: None,
             is_eager: true,
             is_hungry: false,
         }
@@ -187,6 +189,7 @@ impl Partition {
 
     pub(super) fn start_afresh(&mut self) {
         (self.awaited, self.retry_at, self.failures) = (None, None, 0);
+        self.trouble = None;
         self.is_eager = true;
     }
 

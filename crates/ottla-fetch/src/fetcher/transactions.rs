@@ -21,10 +21,14 @@ pub struct Enlistment {
 }
 
 impl Fetcher {
+    /// Turns automatic commits off for good, since they could overwrite a transaction's.
+    pub fn commit_only_in_transactions(&mut self) {
+        self.lane.is_transactional = true;
+    }
+
     /// The offsets that would commit exactly these claims. It fails if the transaction's output
     /// could then be produced a second time.
     pub fn enlist(&mut self, claims: &[Claim]) -> Result<Enlistment, Failure> {
-        self.lane.is_transactional = true;
         let no_group = || {
             Failure::new(
                 Kind::Config,
@@ -85,7 +89,6 @@ impl Fetcher {
 
     /// Takes in how the transaction that consumed these claims ended: committed, or with an outcome.
     pub fn settle(&mut self, claims: &[Claim], ending: Result<(), Outcome>) {
-        self.lane.is_transactional = true;
         for claim in claims {
             match ending {
                 Ok(()) => self.finish(claim),

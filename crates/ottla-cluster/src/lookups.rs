@@ -1,0 +1,141 @@
+//! Questions that are routed and tried again until a deadline.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ottla_connection::Connection;
+use ottla_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use ottla_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use ottla_protocol::{
+    Code, Failure, Kind, Landmark, Position, Positions, StrBytes, TopicName, TopicPartition,
+    list_offsets, offset_fetch,
+};
+use tokio::time::{sleep, timeout};
+
+use crate::{Cluster, Coordinator, Pool};
+
+const TOPIC_RESOURCE: i8 = 2;
+const BROKER_RESOURCE: i8 = 4;
+
+impl Cluster {
+    /// Repeats `attempt` while it fails in a way that may pass. A time-out names the last failure.
+    pub async fn retry<T, A>(
+        &self,
+        limit: Duration,
+        mut attempt: impl FnMut() -> A,
+    ) -> Result<T, Failure>
+    where
+        A: Future<Output = Result<T, Failure>>,
+    {
+        let mut last = None;
+        let attempts = async {
+            let mut failures = 0;
+            loop {
+                match attempt().await {
+                    Err(failure) if failure.is_retriable() => last = Some(failure),
+                    ended => return ended,
+                }
+                failures += 1;
+                let delay = self.0.settings.retry.delay(failures, &mut self.state().rng);
+                sleep(delay).await;
+            }
+        };
+        timeout(limit, attempts).await.unwrap_or_else(|_| {
+            let message = format!("no answer within {limit:?} (default.api.timeout.ms)");
+            Err(Failure::new(Kind::Timeout, message)
+                .after(last.or(self.metadata().failure.clone()).as_ref()))
+        })
+    }
+
+    /// Asks a partition's leader for a landmark. `None` means that no record is that recent.
+    pub async fn find_offset(
+        &self,
+        pool: &Pool,
+        place: &TopicPartition,
+        landmark: Landmark,
+        read_committed: bool,
+        limit: Duration,
+    ) -> Result<Option<Position>, Failure> {
+        place.topic.check()?;
+        let watch = self.watch();
+        watch.change(|interest| interest.topics.insert(place.topic.clone()));
+        if self.metadata().leader(place).is_none() {
+            watch.next().await;
+        }
+        self.retry(limit, || async {
+            let metadata = self.metadata();
+            let leader = metadata
+                .leader(place)
+                .and_then(|leader| Some((leader.broker?, leader.epoch)));
+            let Some((broker, epoch)) = leader else {
+                self.refresh();
+                let refusal = metadata
+                    .topics
+                    .get(&place.topic)
+                    .and_then(|topic| topic.failure(&place.topic));
+                let leaderless =
+                    || Failure::refused(Code::LeaderNotAvailable, format!("{place} has no leader"));
+                return Err(refusal.unwrap_or_else(leaderless));
+            };
+            let request = list_offsets(&[(place.clone(), epoch, landmark)], read_committed);
+            let reply = pool.call(broker, request.into()).await;
+            Positions::listed(reply)
+                .of(place)
+                .inspect_err(|_| self.refresh())
+        })
+        .await
+    }
+
+    /// One setting of a topic, if this client may read it.
+    pub async fn topic_setting(&self, topic: &TopicName, key: &'static str) -> Option<String> {
+        let request = describe(TOPIC_RESOURCE, topic.to_string(), &[key]);
+        settings_in(self.ask_any(request.into()).await.ok()?).remove(key)
+    }
+}
+
+impl Coordinator {
+    /// Asks once for a group's commits. The partitions are sorted.
+    pub async fn committed(
+        &self,
+        group_id: &str,
+        places: &[TopicPartition],
+    ) -> Result<Vec<Option<Position>>, Failure> {
+        let positions =
+            Positions::committed(self.call(offset_fetch(group_id, places).into()).await);
+        places.iter().map(|place| positions.of(place)).collect()
+    }
+
+    /// Settings of the coordinator's broker, as far as this client may read them.
+    pub async fn broker_settings(&self, keys: &[&'static str]) -> BTreeMap<String, String> {
+        let ask = async |connection: Connection| {
+            let request = describe(BROKER_RESOURCE, connection.peer().broker?.to_string(), keys);
+            connection.call(request.into()).await.ok()
+        };
+        match self.connect().await {
+            Ok(connection) => ask(connection).await.map(settings_in).unwrap_or_default(),
+            Err(_) => BTreeMap::new(),
+        }
+    }
+}
+
+fn describe(resource_type: i8, name: String, keys: &[&'static str]) -> DescribeConfigsRequest {
+    let resource = DescribeConfigsResource::default()
+        .with_resource_type(resource_type)
+        .with_resource_name(StrBytes::from_string(name))
+        .with_configuration_keys(Some(
+            keys.iter()
+                .map(|key| StrBytes::from_static_str(key))
+                .collect(),
+        ));
+    DescribeConfigsRequest::default().with_resources(vec![resource])
+}
+
+fn settings_in(response: DescribeConfigsResponse) -> BTreeMap<String, String> {
+    let settings = response
+        .results
+        .into_iter()
+        .flat_map(|result| result.configs);
+    settings
+        .filter_map(|setting| Some((setting.name.to_string(), setting.value?.to_string())))
+        .collect()
+}

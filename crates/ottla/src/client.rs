@@ -1,0 +1,73 @@
+use std::sync::Arc;
+
+use fastrand::Rng;
+use ottla_cluster::Cluster;
+use ottla_protocol::{Failure, Kind};
+
+use crate::io::Io;
+use crate::{Config, ConsumerBuilder, Error, ProducerBuilder, Result};
+
+/// A connection to a cluster, from which producers and consumers are built.
+///
+/// It is cheap to clone. They share its metadata and its I/O thread, and outlive it if it is dropped.
+#[derive(Debug, Clone)]
+pub struct Client {
+    pub(crate) config: Arc<Config>,
+    pub(crate) cluster: Cluster,
+    pub(crate) io: Io,
+}
+
+impl Client {
+    /// Connects to a cluster, given its bootstrap servers or a whole [`Config`].
+    ///
+    /// # Errors
+    ///
+    /// It fails as soon as every address has been tried once, and names the cause. To wait for a
+    /// cluster that is still starting, set [`Config::wait_for_cluster`].
+    pub async fn connect(config: impl Into<Config>) -> Result<Self> {
+        let config = config.into();
+        let settings = config.for_cluster()?;
+        let io = match config.hooks.runtime.clone() {
+            Some(handle) => Io::on(handle),
+            None => Io::start().map_err(|error| system_error("start the I/O thread", error))?,
+        };
+        let seed = match config.hooks.seed {
+            Some(seed) => seed,
+            None => system_random()?,
+        };
+        let cluster = io
+            .run(Cluster::connect(settings, Rng::with_seed(seed)))
+            .await;
+        Ok(Self {
+            config: Arc::new(config),
+            cluster: cluster.map_err(Error::new)?,
+            io,
+        })
+    }
+
+    /// Starts to build a producer, from the client's settings.
+    pub fn producer(&self) -> ProducerBuilder {
+        ProducerBuilder::new(self)
+    }
+
+    /// Starts to build a consumer, from the client's settings.
+    pub fn consumer(&self) -> ConsumerBuilder {
+        ConsumerBuilder::new(self)
+    }
+
+    /// 128 bits that no other client has. They follow from the seed only if one was given.
+    pub(crate) fn unique_id(&self) -> Result<u128> {
+        match self.config.hooks.seed {
+            Some(_) => Ok(self.cluster.rng().u128(..)),
+            None => Ok(u128::from(system_random()?) << 64 | u128::from(system_random()?)),
+        }
+    }
+}
+
+fn system_random() -> Result<u64> {
+    getrandom::u64().map_err(|error| system_error("get random numbers", error))
+}
+
+fn system_error(what: &str, error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::new(Failure::new(Kind::Unsupported, format!("cannot {what}")).caused_by(error))
+}

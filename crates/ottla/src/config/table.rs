@@ -1,0 +1,230 @@
+//! The table of settings.
+
+use std::time::Duration;
+
+use super::value::Value;
+use crate::{
+    Acks, Assignor, Compression, Config, ConsumerBuilder, GroupProtocol, Isolation, OffsetReset,
+    Partitioner, ProducerBuilder,
+};
+
+/// Whose setting it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Client,
+    /// The client's, which a producer or a consumer may override.
+    Either,
+    Producer,
+    Consumer,
+}
+
+pub(super) struct Property {
+    /// The usual name, and then its aliases.
+    pub(super) names: &'static [&'static str],
+    pub(super) scope: Scope,
+    pub(super) set: fn(&mut Values, &str) -> Result<(), String>,
+}
+
+/// Each row reads `method(argument) -> stored type, "property" | "alias" = "default";`.
+macro_rules! settings {
+    ($($scope:ident $owners:tt { $($rows:tt)* })*) => {
+        settings!(@table $($scope { $($rows)* })*);
+        $(settings!(@owners $owners { $($rows)* });)*
+    };
+    (@table $($scope:ident { $(
+        $(#[doc = $doc:literal])+
+        $method:ident($argument:ty) -> $stored:ty, $($name:literal)|+ $(= $default:literal)?;
+    )* })*) => {
+        /// What was set. The method of the same name adds the default, where there is one.
+        #[derive(Debug, Clone, Default)]
+        pub(crate) struct Values {
+            $($(pub(crate) $method: Option<$stored>,)*)*
+        }
+
+        impl Values {
+            $($($(pub(crate) fn $method(&self) -> $stored {
+                let default = || Value::parse($default).expect("the table's defaults are valid");
+                self.$method.clone().unwrap_or_else(default)
+            })?)*)*
+        }
+
+        pub(super) static PROPERTIES: &[Property] = &[$($(Property {
+            names: &[$($name),+],
+            scope: Scope::$scope,
+            set: |values, text| Value::parse(text).map(|value| values.$method = Some(value)),
+        },)*)*];
+    };
+    (@owners [$($owner:ty),+] $rows:tt) => {
+        $(settings!(@methods $owner $rows);)+
+    };
+    (@methods $owner:ty { $(
+        $(#[doc = $doc:literal])+
+        $method:ident($argument:ty) -> $stored:ty, $($name:literal)|+ $(= $default:literal)?;
+    )* }) => {
+        impl $owner {$(
+            $(#[doc = $doc])+
+            #[doc = concat!("\nProperty:", $(" `", $name, "`",)+ "." $(, " Default: `", $default, "`.")?)]
+            pub fn $method(mut self, $method: $argument) -> Self {
+                self.values_mut().$method = Some($method.into());
+                self
+            }
+        )*}
+    };
+}
+
+impl Config {
+    pub(crate) fn values_mut(&mut self) -> &mut Values {
+        &mut self.values
+    }
+}
+
+settings! {
+    Client [Config] {
+        /// The brokers to start from, as `host:port`, separated by commas. One that works is enough.
+        bootstrap_servers(impl Into<String>) -> String, "bootstrap.servers" | "metadata.broker.list";
+        /// How long `connect` keeps trying a cluster that cannot be reached yet.
+        wait_for_cluster(Duration) -> Duration, "bootstrap.wait.ms" = "0";
+        /// Metadata is refreshed at least this often, which is how added partitions are noticed.
+        metadata_max_age(Duration) -> Duration, "metadata.max.age.ms" = "300000";
+        /// The wait before a broker that could not be reached is dialled again. It doubles with
+        /// each failure.
+        reconnect_backoff(Duration) -> Duration, "reconnect.backoff.ms" = "50";
+        /// The longest that wait gets.
+        reconnect_backoff_max(Duration) -> Duration, "reconnect.backoff.max.ms" = "1000";
+        /// A socket's send buffer in bytes, or -1 to let the system tune it.
+        send_buffer_bytes(i32) -> i32, "send.buffer.bytes" | "socket.send.buffer.bytes" = "-1";
+        /// A socket's receive buffer in bytes, or -1 to let the system tune it.
+        receive_buffer_bytes(i32) -> i32, "receive.buffer.bytes" | "socket.receive.buffer.bytes" = "-1";
+    }
+
+    Either [Config, ProducerBuilder, ConsumerBuilder] {
+        /// The name by which brokers log this client and apply quotas to it.
+        client_id(impl Into<String>) -> String, "client.id" = "ottla";
+        /// How long a request may go unanswered, beyond what the broker was asked to wait.
+        request_timeout(Duration) -> Duration, "request.timeout.ms" = "30000";
+        /// How long a connection may take, from name look-up to the first answer. It is never
+        /// longer than the request time-out.
+        connection_setup_timeout(Duration) -> Duration, "socket.connection.setup.timeout.ms" = "10000";
+        /// A connection closes after this long without a request: sooner than the four minutes
+        /// after which some load balancers drop it silently.
+        connections_max_idle(Duration) -> Duration, "connections.max.idle.ms" = "180000";
+        /// How many requests a connection may have unanswered. A partition never has more than five
+        /// batches in flight, or without idempotence one, so any value keeps the order.
+        max_in_flight(usize) -> usize, "max.in.flight.requests.per.connection" | "max.in.flight" = "5";
+        /// The largest reply that is accepted, and so the largest batch that can be fetched.
+        max_response_bytes(usize) -> usize, "receive.message.max.bytes" = "134217728";
+        /// The wait before a failed request is tried again. It doubles with each failure.
+        retry_backoff(Duration) -> Duration, "retry.backoff.ms" = "100";
+        /// The longest that wait gets.
+        retry_backoff_max(Duration) -> Duration, "retry.backoff.max.ms" = "1000";
+        /// How long the cluster must deny a topic before it is reported missing. One that is being
+        /// created is denied for a moment too.
+        topic_propagation(Duration) -> Duration, "topic.metadata.propagation.max.ms" = "3000";
+        /// Whether a missing topic may be created by sending to it, where the broker allows that.
+        /// Consumers never create topics.
+        allow_auto_create_topics(bool) -> bool, "allow.auto.create.topics" = "true";
+    }
+
+    Producer [Config, ProducerBuilder] {
+        /// Which replicas must have a record before it counts as written. Anything but `all` turns
+        /// idempotence off, unless that was asked for.
+        acks(Acks) -> Acks, "acks" | "request.required.acks" = "all";
+        /// Whether the broker can tell a retry from a new batch, so that no record is written twice.
+        /// It is on unless `acks` or `retries` rules it out.
+        idempotence(bool) -> bool, "enable.idempotence";
+        /// Whether one failed record stops the producer and fails all that follow, so that no
+        /// partition has a hole.
+        gapless(bool) -> bool, "enable.gapless.guarantee" = "false";
+        /// The most bytes in a batch, before compression. It is a ceiling: a batch takes only the
+        /// memory that it uses.
+        batch_size(usize) -> usize, "batch.size" = "1000000";
+        /// The most records in a batch.
+        batch_records(usize) -> usize, "batch.num.messages" = "2147483647";
+        /// How long a batch waits for more records. Left unset, `write` does not wait for it on an
+        /// idle broker; once set, it holds for every call.
+        linger(Duration) -> Duration, "linger.ms" | "queue.buffering.max.ms" = "5";
+        /// The most bytes that unsent records may take. Beyond that, sends wait.
+        buffer_memory(usize) -> usize, "buffer.memory" = "33554432";
+        /// The most records that may be unsent, or 0 for no limit but memory.
+        max_buffered_records(usize) -> usize, "queue.buffering.max.messages" = "0";
+        /// How long a send may wait for metadata or room, and a transaction's step for its
+        /// coordinator.
+        max_block(Duration) -> Duration, "max.block.ms" = "60000";
+        /// How long a record may take from its send to its outcome, all waits and retries included.
+        delivery_timeout(Duration) -> Duration, "delivery.timeout.ms" | "message.timeout.ms" = "120000";
+        /// How many times a batch may be sent again within the delivery time-out.
+        retries(usize) -> usize, "retries" | "message.send.max.retries" = "2147483647";
+        /// The most bytes in a request, and so in a record.
+        max_request_size(usize) -> usize, "max.request.size" | "message.max.bytes" = "1048576";
+        /// How batches are compressed. One that would not shrink is sent as it is.
+        compression(Compression) -> Compression, "compression.type" | "compression.codec" = "none";
+        /// The codec's level, or -1 for its default: 6 for gzip, and 1 for zstd.
+        compression_level(i32) -> i32, "compression.level" = "-1";
+        /// How many large batches may be compressed at once, on threads of their own. With 0 the
+        /// I/O thread compresses all. Unset, it is the number of processors, up to four.
+        compression_threads(usize) -> usize, "compression.threads";
+        /// How a record's key chooses its partition.
+        partitioner(Partitioner) -> Partitioner, "partitioner" = "murmur2_random";
+        /// How long a topic that no handle refers to is remembered.
+        topic_max_idle(Duration) -> Duration, "metadata.max.idle.ms" = "300000";
+        /// How long the coordinator lets a transaction stay open before it aborts it.
+        transaction_timeout(Duration) -> Duration, "transaction.timeout.ms" = "60000";
+    }
+
+    Consumer [Config, ConsumerBuilder] {
+        /// The group that shares the partitions and keeps the committed offsets.
+        group(impl Into<String>) -> String, "group.id";
+        /// Makes the member static: after a restart within the session time-out it gets its
+        /// partitions back without a rebalance.
+        group_instance_id(impl Into<String>) -> String, "group.instance.id";
+        /// How the members share out the partitions.
+        group_protocol(GroupProtocol) -> GroupProtocol, "group.protocol" = "classic";
+        /// The assignors that a classic member offers, best first. It behaves as the one that the
+        /// group picks.
+        assignors(impl Into<Vec<Assignor>>) -> Vec<Assignor>,
+            "partition.assignment.strategy" = "cooperative-sticky,range,roundrobin";
+        /// The broker's assignor to ask for under `group.protocol=consumer`.
+        remote_assignor(impl Into<String>) -> String, "group.remote.assignor";
+        /// How long a member may go unheard before it loses its partitions. Under
+        /// `group.protocol=consumer` the broker has its own, and this is only the local limit.
+        session_timeout(Duration) -> Duration, "session.timeout.ms" = "45000";
+        /// How often a classic member tells the coordinator that it is alive.
+        heartbeat_interval(Duration) -> Duration, "heartbeat.interval.ms" = "3000";
+        /// How long the application may stay away from `poll` before the member leaves its group.
+        max_poll_interval(Duration) -> Duration, "max.poll.interval.ms" = "300000";
+        /// Whether what is done is committed by a timer, before a revocation and on `close`.
+        auto_commit(bool) -> bool, "enable.auto.commit" = "true";
+        /// How often that timer commits.
+        auto_commit_interval(Duration) -> Duration, "auto.commit.interval.ms" = "5000";
+        /// Where to go when nothing is committed, or the position is out of range. Unset, the first
+        /// starts at the earliest offset and the second is an error.
+        offset_reset(OffsetReset) -> OffsetReset, "auto.offset.reset";
+        /// Which records of transactions are delivered.
+        isolation(Isolation) -> Isolation, "isolation.level" = "read_committed";
+        /// Whether each batch's checksum is verified.
+        check_crcs(bool) -> bool, "check.crcs" = "true";
+        /// The client's rack, so that the brokers can let it fetch from a nearby follower.
+        rack(impl Into<String>) -> String, "client.rack";
+        /// The most records in a poll.
+        max_poll_records(usize) -> usize, "max.poll.records" = "500";
+        /// The most bytes in a poll. It always returns at least one record.
+        max_poll_bytes(usize) -> usize, "max.poll.bytes" = "4194304";
+        /// How many bytes a broker should gather before it answers a fetch.
+        fetch_min_bytes(usize) -> usize, "fetch.min.bytes" = "1";
+        /// How long it may wait for them.
+        fetch_max_wait(Duration) -> Duration, "fetch.max.wait.ms" | "fetch.wait.max.ms" = "500";
+        /// The most bytes in a fetch, within the broker's share of the fetch memory. A batch that is
+        /// larger by itself still gets through.
+        fetch_max_bytes(usize) -> usize, "fetch.max.bytes" = "52428800";
+        /// The most of those from one partition.
+        max_partition_fetch_bytes(usize) -> usize, "max.partition.fetch.bytes" | "fetch.message.max.bytes" = "4194304";
+        /// The most bytes that fetched records may take, those that the application holds included.
+        fetch_memory(usize) -> usize, "fetch.memory" = "33554432";
+        /// The most bytes that decompressed batches and records' indexes may take, beyond one batch.
+        decompression_memory(usize) -> usize, "decompression.memory" = "33554432";
+        /// The most that one batch may decompress to.
+        max_decompressed_batch_bytes(usize) -> usize, "max.decompressed.batch.bytes" = "134217728";
+        /// How long a commit or a question to the cluster may take, retries included.
+        api_timeout(Duration) -> Duration, "default.api.timeout.ms" = "60000";
+    }
+}

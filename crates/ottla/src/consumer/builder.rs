@@ -1,0 +1,151 @@
+use std::sync::Arc;
+
+use ottla_cluster::{Coordinator, CoordinatorKind, Pool};
+use ottla_fetch::Fetcher;
+use ottla_group::Subscription;
+use ottla_protocol::Uuid;
+
+use super::driver::Driver;
+use super::handle::{Link, check_start, check_topic, pattern_subscription, topic_subscription};
+use super::membership::Membership;
+use super::shared::Shared;
+use crate::config::{Scope, Values};
+use crate::{Client, Config, Consumer, ConsumerHandle, Error, Partition, Reader, Result, Start};
+
+/// What a consumer reads, and its settings, which start as its client's.
+///
+/// Either subscribe, so that a group shares out the partitions, or assign them yourself. With a
+/// group, assigned partitions use its committed offsets without joining it.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct ConsumerBuilder {
+    client: Client,
+    config: Config,
+    subscription: Option<Result<Subscription>>,
+    partitions: Vec<(Partition, Start)>,
+    topics: Vec<(String, Start)>,
+}
+
+impl ConsumerBuilder {
+    pub(crate) fn new(client: &Client) -> Self {
+        Self {
+            client: client.clone(),
+            config: Config::clone(&client.config),
+            subscription: None,
+            partitions: Vec::new(),
+            topics: Vec::new(),
+        }
+    }
+
+    /// Sets a consumer's property by its Kafka name.
+    pub fn set(mut self, name: &str, value: impl AsRef<str>) -> Result<Self> {
+        self.config
+            .set_within(Scope::Consumer, name, value.as_ref())?;
+        Ok(self)
+    }
+
+    /// Joins the group, and reads this member's share of these topics.
+    pub fn subscribe(mut self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.subscription = Some(topic_subscription(topics));
+        self
+    }
+
+    /// Joins the group, and reads this member's share of the topics whose whole name matches a
+    /// regular expression. New topics are noticed within `metadata.max.age.ms`.
+    pub fn subscribe_pattern(mut self, pattern: &str) -> Self {
+        self.subscription = Some(pattern_subscription(pattern));
+        self
+    }
+
+    /// Reads this partition from `start`.
+    pub fn assign(mut self, partition: Partition, start: Start) -> Self {
+        self.partitions.push((partition, start));
+        self
+    }
+
+    /// Reads every partition of this topic from `start`, and those added later from their beginning.
+    pub fn assign_topic(mut self, topic: impl Into<String>, start: Start) -> Self {
+        self.topics.push((topic.into(), start));
+        self
+    }
+
+    /// Starts the consumer. A member joins its group at once, and must then poll within
+    /// `max.poll.interval.ms`.
+    ///
+    /// # Errors
+    ///
+    /// If a topic's name is invalid, or settings contradict each other.
+    pub fn build(self) -> Result<Consumer> {
+        self.start(false)
+    }
+
+    /// Starts a consumer that ends at each partition's end as it is now.
+    pub fn build_reader(self) -> Result<Reader> {
+        self.start(true).map(Reader::new)
+    }
+
+    pub(crate) fn values_mut(&mut self) -> &mut Values {
+        &mut self.config.values
+    }
+
+    fn start(self, stops_at_end: bool) -> Result<Consumer> {
+        let Self {
+            client,
+            config,
+            subscription,
+            partitions,
+            topics,
+        } = self;
+        let subscription = subscription.transpose()?;
+        if subscription.is_some() && !(partitions.is_empty() && topics.is_empty()) {
+            return Err(Error::config(
+                "a consumer either subscribes or assigns itself partitions, not both",
+            ));
+        }
+        let mut fetcher = Fetcher::new(config.for_fetcher(stops_at_end)?, client.cluster.rng());
+        for (partition, start) in partitions {
+            check_topic(partition.topic())?;
+            fetcher.assign(partition.0, check_start(start)?);
+        }
+        for (topic, start) in topics {
+            fetcher.assign_topic(check_topic(&topic)?, check_start(start)?);
+        }
+
+        let mut options = config.for_connections()?;
+        let lookups = Pool::new(&client.cluster, options.clone());
+        options.buffers = Some(fetcher.fetched_budget().clone());
+        let fetches = Pool::new(&client.cluster, options);
+        let group_id = config.values.group.as_deref();
+        let coordinator =
+            group_id.map(|id| Coordinator::new(lookups.another(), CoordinatorKind::Group, id));
+        let mut membership = None;
+        if let Some(subscription) = subscription {
+            let (settings, id) = (config.for_member()?, Uuid::from_u128(client.unique_id()?));
+            let member =
+                ottla_group::Member::new(settings, subscription.clone(), client.cluster.rng(), id);
+            membership = coordinator
+                .as_ref()
+                .map(|at| Membership::new(member, &client.cluster, at));
+            super::membership::announce(&mut fetcher, &subscription);
+        }
+
+        let shared = Arc::new(Shared::new(fetcher));
+        let link = Link::new(
+            &client,
+            config,
+            lookups.clone(),
+            coordinator.clone(),
+            membership.is_some(),
+        );
+        let driver = Driver::new(
+            shared.clone(),
+            &client.cluster,
+            fetches,
+            lookups,
+            coordinator,
+            membership,
+        );
+        client.io.spawn(driver.run());
+        Ok(Consumer::new(ConsumerHandle::new(shared, link)))
+    }
+}

@@ -1,0 +1,174 @@
+//! What a consumer's handles, its records and its driver share.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard};
+use std::task::Waker;
+use std::time::Instant;
+
+use ottla_connection::now;
+use ottla_fetch::Fetcher;
+use ottla_group::Subscription;
+use ottla_memory::{Budget, lock};
+use ottla_protocol::Failure;
+use tokio::sync::Notify;
+
+/// The lock is held only for bookkeeping: records are checked and decompressed outside it.
+#[derive(Debug)]
+pub(super) struct Shared {
+    state: Mutex<State>,
+    pub(super) driver: Notify,
+    pub(super) decompressed: Budget,
+}
+
+#[derive(Debug)]
+pub(super) struct State {
+    pub(super) fetcher: Fetcher,
+    pub(super) presence: Presence,
+    pub(super) new_subscription: Option<Subscription>,
+    pub(super) lifecycle: Lifecycle,
+    waiters: Vec<Waker>,
+    wakes_driver: bool,
+    wakes_application: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Lifecycle {
+    Running,
+    Closing,
+    /// The deadline of `close` has passed.
+    Abandoned,
+    /// The driver has ended, and this is how the last commit went.
+    Ended(Result<(), Failure>),
+}
+
+/// Whether the application is in its poll, for the poll-interval timer.
+#[derive(Debug)]
+pub(super) struct Presence {
+    is_waiting: bool,
+    away_since: Option<Instant>,
+    /// Set while the member is out of its group, waiting for the application to come back.
+    pub(super) is_missed: bool,
+}
+
+/// The locked state. Whoever must hear of a change is woken once it is unlocked.
+pub(super) struct Locked<'a> {
+    state: Option<MutexGuard<'a, State>>,
+    driver: &'a Notify,
+}
+
+impl Shared {
+    pub(super) fn new(fetcher: Fetcher) -> Self {
+        let presence = Presence {
+            is_waiting: false,
+            away_since: Some(now()),
+            is_missed: false,
+        };
+        Self {
+            decompressed: fetcher.decompressed_budget().clone(),
+            driver: Notify::new(),
+            state: Mutex::new(State {
+                fetcher,
+                presence,
+                new_subscription: None,
+                lifecycle: Lifecycle::Running,
+                waiters: Vec::new(),
+                wakes_driver: false,
+                wakes_application: false,
+            }),
+        }
+    }
+
+    pub(super) fn lock(&self) -> Locked<'_> {
+        Locked {
+            state: Some(lock(&self.state)),
+            driver: &self.driver,
+        }
+    }
+}
+
+impl State {
+    /// Wakes `waker` once, when anything that the application may wait for has happened.
+    pub(super) fn wake_on_news(&mut self, waker: &Waker) {
+        if !self.waiters.iter().any(|known| known.will_wake(waker)) {
+            self.waiters.push(waker.clone());
+        }
+    }
+
+    pub(super) fn wake_driver(&mut self) {
+        self.wakes_driver = true;
+    }
+
+    pub(super) fn end(&mut self, result: Result<(), Failure>) {
+        if !matches!(self.lifecycle, Lifecycle::Ended(_)) {
+            self.lifecycle = Lifecycle::Ended(result);
+            self.wakes_application = true;
+        }
+    }
+
+    /// The application has been given something to do.
+    pub(super) fn note_progress(&mut self) {
+        self.presence.is_waiting = false;
+        self.presence.away_since = Some(now());
+        self.wakes_driver |= self.presence.is_missed;
+    }
+
+    /// The application waits in its poll, or has stopped waiting with nothing to show for it.
+    pub(super) fn note_waiting(&mut self, is_waiting: bool) {
+        self.presence.is_waiting = is_waiting;
+        self.away_since();
+        self.wakes_driver |= self.presence.is_missed && is_waiting;
+    }
+
+    /// Since when the timer runs. Waiting counts as being away if the application's own leases are
+    /// what it waits for.
+    pub(super) fn away_since(&mut self) -> Option<Instant> {
+        let is_leaving = !matches!(self.lifecycle, Lifecycle::Running);
+        if is_leaving || (self.presence.is_waiting && !self.fetcher.is_starved()) {
+            self.presence.away_since = None;
+        } else if self.presence.away_since.is_none() {
+            self.presence.away_since = Some(now());
+        }
+        self.presence.away_since
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        self.state
+            .as_ref()
+            .expect("it is locked until it is dropped")
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        self.state
+            .as_mut()
+            .expect("it is locked until it is dropped")
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        let Some(mut state) = self.state.take() else {
+            return;
+        };
+        let wakes_driver =
+            state.fetcher.take_driver_cue() | std::mem::take(&mut state.wakes_driver);
+        let mut waiters = Vec::new();
+        if state.fetcher.take_application_cue() | std::mem::take(&mut state.wakes_application) {
+            waiters = std::mem::take(&mut state.waiters);
+            // A stream that is no longer polled cannot say so. If it still is, it will wait again.
+            if state.presence.is_waiting {
+                state.note_waiting(false);
+            }
+        }
+        drop(state);
+        if wakes_driver {
+            self.driver.notify_one();
+        }
+        waiters.into_iter().for_each(Waker::wake);
+    }
+}

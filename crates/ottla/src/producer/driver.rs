@@ -1,0 +1,182 @@
+//! The task that carries a dispatcher's requests to the cluster, and the replies back.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use ottla_accumulator::{Compressed, Dispatcher, Intake, Output, RequestId, TransactionReply};
+use ottla_cluster::{Cluster, Pool, Watch};
+use ottla_connection::{Alarm, Options, now};
+use ottla_protocol::messages::{InitProducerIdResponse, ProduceResponse};
+use ottla_protocol::{BrokerId, Failure, Kind, Produce, TopicName};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::transaction_driver::{Step, TransactionDriver};
+use crate::io::next_result;
+
+/// What the application asks of the driver.
+#[derive(Debug)]
+pub(super) enum Command {
+    Transaction(Step),
+    /// End every record now, and stop.
+    GiveUp(Failure),
+}
+
+/// A finished piece of work.
+enum Finished {
+    Produce(RequestId, Result<Option<ProduceResponse>, Failure>),
+    Connect(BrokerId, Result<(), Failure>),
+    Compress(Compressed),
+    InitProducerId(Result<InitProducerIdResponse, Failure>),
+    Coordinate(Result<TransactionReply, Failure>),
+    MinInsyncReplicas(TopicName, Option<String>),
+}
+
+pub(super) struct Driver {
+    dispatcher: Dispatcher,
+    intake: Arc<Intake>,
+    cluster: Cluster,
+    pool: Pool,
+    in_use: Watch,
+    creatable: Watch,
+    transactions: Option<TransactionDriver>,
+    tasks: JoinSet<Finished>,
+}
+
+impl Driver {
+    pub(super) fn new(
+        cluster: &Cluster,
+        intake: Arc<Intake>,
+        options: Options,
+        transactional_id: Option<String>,
+        may_create: bool,
+    ) -> Self {
+        let pool = Pool::new(cluster, options);
+        let creatable = cluster.watch();
+        creatable.change(|interest| {
+            interest.create = may_create;
+            false
+        });
+        Self {
+            dispatcher: Dispatcher::new(intake.clone(), cluster.rng()),
+            intake,
+            cluster: cluster.clone(),
+            in_use: cluster.watch(),
+            creatable,
+            transactions: transactional_id.map(|id| TransactionDriver::new(&pool, &id)),
+            pool,
+            tasks: JoinSet::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+        let (mut alarm, mut outputs) = (Alarm::default(), Vec::new());
+        loop {
+            let pool = &self.pool;
+            self.dispatcher
+                .poll(now(), |broker| pool.ready(broker).is_some(), &mut outputs);
+            outputs.drain(..).for_each(|output| self.carry_out(output));
+            if let Some(transactions) = &mut self.transactions {
+                transactions.answer_waiters(&self.dispatcher);
+            }
+            if self.intake.check_open().is_err() && self.dispatcher.is_idle() && commands.is_empty()
+            {
+                break;
+            }
+
+            let deadline = self.dispatcher.deadline();
+            tokio::select! {
+                biased;
+                Some(command) = commands.recv() => match (command, &mut self.transactions) {
+                    (Command::GiveUp(failure), _) => break self.dispatcher.give_up(&failure, now()),
+                    (Command::Transaction(step), Some(transactions)) => transactions.take(step, &mut self.dispatcher),
+                    (Command::Transaction(_), None) => {}
+                },
+                () = alarm.until(deadline) => {}
+                metadata = self.in_use.next() => self.dispatcher.on_metadata(metadata, now()),
+                finished = next_result(&mut self.tasks) => self.take_in(finished),
+                () = poll_fn(|cx| self.intake.poll_news(cx, deadline)) => {}
+            }
+        }
+        // `close` returns when the channel closes, and nothing may outlive that.
+        self.tasks.shutdown().await;
+        drop(self);
+    }
+
+    fn take_in(&mut self, finished: Finished) {
+        let dispatcher = &mut self.dispatcher;
+        match finished {
+            Finished::Produce(id, reply) => dispatcher.on_produced(id, reply, now()),
+            Finished::Connect(broker, result) => dispatcher.on_connected(broker, result, now()),
+            Finished::Compress(compressed) => dispatcher.on_compressed(compressed, now()),
+            Finished::InitProducerId(reply) => dispatcher.on_producer_id(reply, now()),
+            Finished::Coordinate(reply) => dispatcher.on_transaction_reply(reply, now()),
+            Finished::MinInsyncReplicas(topic, Some(value)) => {
+                dispatcher.on_min_insync_replicas(&topic, value)
+            }
+            Finished::MinInsyncReplicas(_, None) => {}
+        }
+    }
+
+    fn carry_out(&mut self, output: Output) {
+        match output {
+            Output::Produce(broker, id, request) => self.produce(broker, id, &request),
+            Output::Connect(broker) => {
+                let pool = self.pool.clone();
+                self.tasks.spawn(async move {
+                    Finished::Connect(broker, pool.connect(broker).await.map(drop))
+                });
+            }
+            Output::Compress(job) => {
+                drop(self.tasks.spawn_blocking(|| Finished::Compress(job.run())))
+            }
+            Output::InitProducerId(request) => {
+                let cluster = self.cluster.clone();
+                self.tasks.spawn(async move {
+                    Finished::InitProducerId(cluster.ask_any(request.into()).await)
+                });
+            }
+            Output::ReadMinInsyncReplicas(topic) => {
+                let cluster = self.cluster.clone();
+                self.tasks.spawn(async move {
+                    let value = cluster.topic_setting(&topic, "min.insync.replicas").await;
+                    Finished::MinInsyncReplicas(topic, value)
+                });
+            }
+            Output::Coordinate(request) => {
+                if let Some(transactions) = &mut self.transactions {
+                    let reply = transactions.send(request);
+                    self.tasks
+                        .spawn(async { Finished::Coordinate(reply.await) });
+                }
+            }
+            Output::Transaction(event) => {
+                if let Some(transactions) = &mut self.transactions {
+                    transactions.on_event(event);
+                }
+            }
+            Output::Watch(topics) => self.in_use.set_topics(topics),
+            Output::Create(topics) => self.creatable.set_topics(topics),
+            Output::Hint(place, leader, at) => self.cluster.hint(&place, leader, at),
+            Output::Refresh => self.cluster.refresh(),
+        }
+    }
+
+    /// The request is queued here and now, not in the task, so that requests keep their order.
+    fn produce(&mut self, broker: BrokerId, id: RequestId, request: &Produce) {
+        let reply = self
+            .pool
+            .ready(broker)
+            .map(|connection| connection.produce(request));
+        self.tasks.spawn(async move {
+            let reply = match reply {
+                Some(reply) => reply.await,
+                None => Err(Failure::new(
+                    Kind::Network,
+                    format!("the connection to broker {broker} closed"),
+                )),
+            };
+            Finished::Produce(id, reply)
+        });
+    }
+}

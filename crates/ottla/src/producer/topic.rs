@@ -1,0 +1,301 @@
+//! Sending to one topic.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use ottla_accumulator::{Blocked, Receipt, Sticky, TopicLanes};
+use ottla_connection::now;
+use ottla_protocol::{Failure, Kind, after};
+use tokio::task::coop;
+use tokio::time::timeout_at;
+
+use super::Shared;
+use super::delivery::Delivery;
+use super::turnstile::Turnstile;
+use crate::{Deliveries, Error, Record, Result, Written};
+
+/// One send in this many uses a unit of its task's cooperative budget. A loop of sends then yields
+/// every few hundred microseconds, where tokio's usual rate would cost more than the sends.
+const SENDS_PER_BUDGET_UNIT: u32 = 32;
+
+/// Even with `max.block.ms=0`, a sender may wait this long behind others that are only yielding.
+const LEAST_TIME_IN_TURNSTILE: Duration = Duration::from_secs(1);
+
+/// A handle for sending to one topic, which spares each record the look-up of its name.
+///
+/// Give each task a clone: every clone fills its own batch with the records that have no key, so
+/// that the tasks do not meet on one lock. The producer stays open while any handle lives.
+#[derive(Debug)]
+pub struct Topic {
+    pub(super) producer: Arc<Shared>,
+    topic: Arc<SharedTopic>,
+    sticky: Sticky,
+}
+
+#[derive(Debug)]
+pub(super) struct SharedTopic {
+    pub(super) lanes: Arc<TopicLanes>,
+    pub(super) turnstile: Turnstile,
+}
+
+impl Topic {
+    pub(super) fn new(producer: Arc<Shared>, topic: Arc<SharedTopic>) -> Self {
+        let sticky = Sticky::new(producer.next_sticky_seed());
+        Self {
+            producer,
+            topic,
+            sticky,
+        }
+    }
+
+    /// The topic's name.
+    pub fn name(&self) -> &str {
+        self.topic.lanes.name().as_str()
+    }
+
+    /// Queues a record, and gives a handle to its outcome.
+    ///
+    /// A partition's records are written in the order in which their sends were first polled. It
+    /// waits, up to `max.block.ms`, only for the topic's metadata or for room. If the future is
+    /// dropped before it ends, nothing is sent.
+    ///
+    /// # Errors
+    ///
+    /// An error here means that the record was not queued, and so is not written.
+    #[inline]
+    pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
+        if self.topic.turnstile.is_clear() && coop::has_budget_remaining() {
+            match self.append(&record, now) {
+                Ok(receipt) => {
+                    if receipt.index().is_multiple_of(SENDS_PER_BUDGET_UNIT) {
+                        coop::consume_budget().await;
+                    }
+                    return Ok(Delivery(receipt));
+                }
+                Err(Blocked::Failed(failure)) => return Err(Error::unsent(failure)),
+                Err(Blocked::Metadata | Blocked::Room) => {}
+            }
+        }
+        // Boxed, so that the future of an ordinary send stays small.
+        Box::pin(self.in_turn(|since| self.append(&record, || since)))
+            .await
+            .map(Delivery)
+    }
+
+    /// Queues a record if that needs no wait.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull) if there is no room, if other sends
+    /// are waiting, or until the topic's partitions are known; [`Topic::partitions`] waits for those.
+    pub fn try_send(&self, record: Record<'_>) -> Result<Delivery> {
+        let (intake, lanes) = (&self.producer.intake, &self.topic.lanes);
+        let appended = match self.topic.turnstile.is_clear() {
+            true => self.append(&record, now),
+            false if lanes.partition_count().is_none() => Err(Blocked::Metadata),
+            false => Err(Blocked::Room),
+        };
+        appended.map(Delivery).map_err(|blocked| {
+            Error::unsent(match blocked {
+                Blocked::Failed(failure) => failure,
+                Blocked::Room => {
+                    intake.hurry();
+                    intake.why_full()
+                }
+                Blocked::Metadata => {
+                    let asked = self
+                        .check_name()
+                        .and_then(|()| lanes.ask_without_waiting(intake, now()));
+                    asked
+                        .err()
+                        .unwrap_or_else(|| self.lacks_metadata(Kind::BufferFull, "yet"))
+                }
+            })
+        })
+    }
+
+    /// Sends a record, and waits until the broker has it.
+    ///
+    /// Unless `linger.ms` is set, the record leaves at once if its broker is idle. Dropping the
+    /// future does not unsend a record that was already queued.
+    pub async fn write(&self, record: Record<'_>) -> Result<Written> {
+        let delivery = self.send(record).await?;
+        self.topic
+            .lanes
+            .mark_awaited(&self.producer.intake, &delivery.0);
+        delivery.await
+    }
+
+    /// Queues a record, and calls `callback` with its outcome.
+    ///
+    /// A producer's callbacks run one at a time, in each partition's order, on a task of the
+    /// caller's runtime. `flush` and `close` wait for them.
+    pub async fn send_with(
+        &self,
+        record: Record<'_>,
+        callback: impl FnOnce(Result<Written>) + Send + 'static,
+    ) -> Result<()> {
+        let delivery = self.send(record).await?;
+        self.producer
+            .callbacks
+            .register(delivery.0, self.producer.intake.budget(), callback);
+        Ok(())
+    }
+
+    /// Queues all of the records, in order, or none of them.
+    ///
+    /// That holds for queueing only. Once queued they can fail apart, unless they are part of a
+    /// transaction.
+    pub async fn send_all(&self, records: &[Record<'_>]) -> Result<Deliveries> {
+        let receipts = self.in_turn(|since| {
+            let count = self.partition_count()?;
+            let (sticky, time) = (
+                self.sticky.partition(&self.topic.lanes, count),
+                self.producer.clock.millis(),
+            );
+            let mut placed = Vec::with_capacity(records.len());
+            for record in records {
+                let partition = self.partition_of(record, count)?.unwrap_or(sticky);
+                placed.push((partition, record.at(timestamp_of(record, || time)?)));
+            }
+            self.topic
+                .lanes
+                .append_all(&self.producer.intake, &placed, since)
+        });
+        receipts.await.map(Deliveries::new)
+    }
+
+    /// How many partitions the topic has. It waits for that as a first send would.
+    pub async fn partitions(&self) -> Result<u32> {
+        self.in_turn(|_| self.partition_count()).await
+    }
+
+    #[inline(always)]
+    fn append(
+        &self,
+        record: &Record<'_>,
+        since: impl FnOnce() -> Instant,
+    ) -> Result<Receipt, Blocked> {
+        let (intake, lanes) = (&self.producer.intake, &self.topic.lanes);
+        let timestamp = timestamp_of(record, || self.producer.clock.millis())?;
+        let encoded = record.at(timestamp);
+        let Some(count) = lanes.partition_count() else {
+            lanes
+                .check_size(intake, &encoded)
+                .map_err(Blocked::Failed)?;
+            return Err(Blocked::Metadata);
+        };
+        let partition = match self.partition_of(record, count)? {
+            Some(partition) => partition,
+            None => self.sticky.partition(lanes, count),
+        };
+        lanes.append(intake, partition, &encoded, since)
+    }
+
+    #[inline(always)]
+    fn partition_of(&self, record: &Record<'_>, count: u32) -> Result<Option<u32>, Blocked> {
+        match record.partition {
+            None => Ok(self
+                .producer
+                .partitioner
+                .choose(self.name(), record.key, count)),
+            Some(partition) => u32::try_from(partition)
+                .map(Some)
+                .map_err(|_| negative("partition", partition.into())),
+        }
+    }
+
+    fn partition_count(&self) -> Result<u32, Blocked> {
+        self.topic.lanes.partition_count().ok_or(Blocked::Metadata)
+    }
+
+    /// Repeats `attempt`, in this sender's turn, until it is no longer blocked. It is given the time
+    /// at which the wait began.
+    async fn in_turn<T>(
+        &self,
+        mut attempt: impl FnMut(Instant) -> Result<T, Blocked>,
+    ) -> Result<T> {
+        let (intake, lanes) = (&self.producer.intake, &self.topic.lanes);
+        let (since, max_block) = (now(), self.producer.max_block);
+        let mut wait = lanes.begin_wait();
+        let mut lacks_metadata = lanes.partition_count().is_none();
+
+        // Each sender ahead gives up before this one must, unless its future is no longer polled.
+        let turn = timeout_at(
+            after(since, max_block.max(LEAST_TIME_IN_TURNSTILE)).into(),
+            self.topic.turnstile.enter(),
+        );
+        if let Ok(_turn) = turn.await {
+            coop::consume_budget().await;
+            let attempts = poll_fn(|cx| {
+                intake.wake_on_change(cx.waker());
+                intake.check_open()?;
+                let blocked = match attempt(since) {
+                    Ok(value) => return Poll::Ready(Ok(value)),
+                    Err(blocked) => blocked,
+                };
+                lacks_metadata = matches!(blocked, Blocked::Metadata);
+                match blocked {
+                    Blocked::Failed(failure) => return Poll::Ready(Err(failure)),
+                    // Batches that linger hold the room that this sender waits for.
+                    Blocked::Room => drop(intake.hurry()),
+                    Blocked::Metadata => {
+                        self.check_name()?;
+                        lanes.keep_waiting(intake, &mut wait, now())?;
+                    }
+                }
+                Poll::Pending
+            });
+            if let Ok(result) = timeout_at(after(since, max_block).into(), attempts).await {
+                return result.map_err(Error::unsent);
+            }
+        }
+
+        let waited = format!("after {max_block:?} (max.block.ms)");
+        Err(Error::unsent(match lacks_metadata {
+            true => self.lacks_metadata(Kind::Timeout, &waited),
+            false => intake
+                .why_full()
+                .in_context(format!("there is no room {waited}")),
+        }))
+    }
+
+    fn check_name(&self) -> Result<(), Failure> {
+        self.topic.lanes.name().check()
+    }
+
+    fn lacks_metadata(&self, kind: Kind, when: &str) -> Failure {
+        let lanes = &self.topic.lanes;
+        let message = format!(
+            "the partitions of topic {} are not known {when}",
+            lanes.name()
+        );
+        Failure::new(kind, message)
+            .in_topic(lanes.name())
+            .after(lanes.trouble().as_ref())
+    }
+}
+
+impl Clone for Topic {
+    fn clone(&self) -> Self {
+        Self::new(self.producer.clone(), self.topic.clone())
+    }
+}
+
+#[inline(always)]
+fn timestamp_of(record: &Record<'_>, now: impl FnOnce() -> i64) -> Result<i64, Blocked> {
+    match record.timestamp {
+        None => Ok(now()),
+        // -1 is Kafka's "no time", which a record that is copied from an old log may have.
+        Some(millis @ -1..) => Ok(millis),
+        Some(millis) => Err(negative("timestamp", millis)),
+    }
+}
+
+#[cold]
+fn negative(what: &str, value: i64) -> Blocked {
+    let message = format!("a record's {what} cannot be negative, and is {value}");
+    Blocked::Failed(Failure::new(Kind::InvalidRecord, message))
+}
