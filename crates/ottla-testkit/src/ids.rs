@@ -57,6 +57,10 @@ impl Ids {
         format!("{prefix}-{}", self.uuid())
     }
 
+    pub(crate) fn client_seed(&mut self) -> u64 {
+        self.random.u64(..)
+    }
+
     pub(crate) fn session_id(&mut self) -> i32 {
         self.random.i32(1..)
     }

@@ -4,19 +4,21 @@
 //! tokio's paused clock, so a session time-out takes no real time, and a run repeats from its seed.
 //!
 //! ```
-//! use ottla_testkit::{Action, Api, Cluster, ErrorCode, SeedRecord, When};
+//! use ottla::{Client, Record};
+//! use ottla_testkit::{Action, Api, Cluster, When};
 //!
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)]
-//! # async fn main() {
+//! # async fn main() -> ottla::Result<()> {
 //! let cluster = Cluster::builder().brokers(3).in_memory();
 //! cluster.create_topic("orders", 6);
-//! cluster.seed("orders", 0, [SeedRecord::new("paid").key("order-7")]);
-//! let refusal = Action::Error(ErrorCode::NOT_ENOUGH_REPLICAS);
-//! cluster.inject(When::request(Api::Produce).times(2), refusal);
-//! cluster.restart_broker(1);
+//! let lost_reply = cluster.inject(When::request(Api::Produce), Action::DropReply);
 //!
-//! assert_eq!(cluster.records("orders")[0].value.as_deref(), Some(&b"paid"[..]));
-//! # }
+//! let client = Client::connect(cluster.config()).await?;
+//! client.producer().build()?.topic("orders").write(Record::new("paid")).await?;
+//!
+//! lost_reply.assert_fired();
+//! assert_eq!(cluster.records("orders").len(), 1);
+//! # Ok(()) }
 //! ```
 //!
 //! Brokers are numbered from 1. A control that names a broker, topic or partition that does not
@@ -56,5 +58,4 @@ pub use error_code::ErrorCode;
 pub use fault::{Action, When};
 pub use group::GroupMember;
 pub use group::offsets::Commit;
-pub use net::Dialer;
 pub use record::{Codec, SeedRecord, StoredBatch, StoredRecord};

@@ -126,7 +126,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Starts a cluster without sockets, which clients reach through [`Cluster::dialer`].
+    /// Starts a cluster without sockets, which clients reach through [`Cluster::config`].
     ///
     /// # Panics
     ///

@@ -9,14 +9,18 @@ mod topics;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use ottla::{Config, Connector};
+use tokio::runtime::Handle;
 
 pub use self::builder::ClusterBuilder;
 pub use self::faults::Fault;
+use crate::Api;
 use crate::ids::Millis;
-use crate::net::Shared;
+use crate::net::{Dialer, Shared};
 use crate::state::brokers::Status;
 use crate::state::{RequestKind, State};
-use crate::{Api, Dialer};
 
 /// An embedded Kafka cluster. Clones steer the same cluster, which stops when the last is dropped.
 #[derive(Clone)]
@@ -51,8 +55,29 @@ impl Cluster {
         addresses.collect::<Vec<_>>().join(",")
     }
 
-    /// The way to connect to the brokers in memory.
-    pub fn dialer(&self) -> Dialer {
+    /// The settings for one more client of this cluster.
+    ///
+    /// In memory, that client runs wholly on the current runtime, takes its time from the cluster's
+    /// clock and has a seed of its own, so that a test can pause the clock and repeats exactly. Call
+    /// this once for each client.
+    pub fn config(&self) -> Config {
+        let config = Config::new().bootstrap_servers(self.bootstrap_servers());
+        if !self.shared().network().is_in_memory() {
+            return config;
+        }
+        let shared = Arc::clone(self.shared());
+        let seed = shared.state().ids.client_seed();
+        config
+            .connector(self.connector())
+            .runtime(Handle::current())
+            .compression_threads(0)
+            .seed(seed)
+            .wall_clock(move || UNIX_EPOCH + Duration::from_millis(shared.now().unsigned_abs()))
+    }
+
+    /// Reaches the brokers in memory. A connection is refused if its broker is stopped, or if the
+    /// cluster has been dropped.
+    pub fn connector(&self) -> impl Connector + use<> {
         Dialer(Arc::clone(self.shared()))
     }
 

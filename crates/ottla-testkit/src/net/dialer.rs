@@ -1,7 +1,9 @@
-use std::sync::Arc;
-use std::{fmt, io};
+//! Connections without sockets.
 
-use tokio::io::DuplexStream;
+use std::io;
+use std::sync::Arc;
+
+use ottla::{Connecting, Connector, Socket};
 
 use super::Shared;
 use crate::state::brokers::Address;
@@ -10,29 +12,22 @@ use crate::state::brokers::Address;
 const PIPE_CAPACITY: usize = 256 * 1024;
 
 /// Opens in-memory connections to a cluster's brokers.
-#[derive(Clone)]
-pub struct Dialer(pub(crate) Arc<Shared>);
+pub(crate) struct Dialer(pub(crate) Arc<Shared>);
 
-impl Dialer {
-    /// Connects to the broker that has this address. It is refused if that broker is stopped, if
-    /// there is none, or if the cluster has been dropped.
-    pub async fn connect(&self, host: &str, port: u16) -> io::Result<DuplexStream> {
-        let address = Address {
-            host: host.to_owned(),
-            port,
-        };
-        let Some(broker) = self.0.state().listener_at(&address) else {
-            let message = format!("no embedded broker listens at {address}");
-            return Err(io::Error::new(io::ErrorKind::ConnectionRefused, message));
-        };
-        let (client_end, broker_end) = tokio::io::duplex(PIPE_CAPACITY);
-        self.0.network().serve(&self.0, broker, broker_end);
-        Ok(client_end)
-    }
-}
-
-impl fmt::Debug for Dialer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dialer").finish_non_exhaustive()
+impl Connector for Dialer {
+    fn connect<'a>(&'a self, host: &'a str, port: u16) -> Connecting<'a, Box<dyn Socket>> {
+        Box::pin(async move {
+            let address = Address {
+                host: host.to_owned(),
+                port,
+            };
+            let Some(broker) = self.0.state().listener_at(&address) else {
+                let message = format!("no embedded broker listens at {address}");
+                return Err(io::Error::new(io::ErrorKind::ConnectionRefused, message));
+            };
+            let (client_end, broker_end) = tokio::io::duplex(PIPE_CAPACITY);
+            self.0.network().serve(&self.0, broker, broker_end);
+            Ok(Box::new(client_end) as Box<dyn Socket>)
+        })
     }
 }

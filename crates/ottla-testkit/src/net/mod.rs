@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub use self::dialer::Dialer;
+pub(crate) use self::dialer::Dialer;
 pub(crate) use self::network::{Network, Transport};
 use crate::ids::{Millis, millis};
 use crate::state::State;

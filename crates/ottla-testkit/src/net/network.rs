@@ -133,6 +133,10 @@ impl Network {
         }
     }
 
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.transport == Transport::InMemory
+    }
+
     pub(crate) fn open_connections(&self) -> usize {
         self.connections
             .iter()

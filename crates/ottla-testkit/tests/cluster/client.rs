@@ -5,12 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use ottla::{Connector, Socket};
 use ottla_testkit::Cluster;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::requests::{TOPIC, text};
 
-pub(crate) struct Client<S = DuplexStream>(pub(crate) S);
+pub(crate) struct Client<S = Box<dyn Socket>>(pub(crate) S);
 
 /// One broker with one partition of [`TOPIC`], and a connection to it.
 pub(crate) async fn one_partition() -> (Cluster, Client) {
@@ -29,7 +30,7 @@ pub(crate) async fn connect(cluster: &Cluster, broker: i32) -> Client {
 pub(crate) async fn dial(cluster: &Cluster, address: &str) -> std::io::Result<Client> {
     let (host, port) = address.split_once(':').unwrap();
     cluster
-        .dialer()
+        .connector()
         .connect(host, port.parse().unwrap())
         .await
         .map(Client)

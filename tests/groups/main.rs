@@ -1,0 +1,3 @@
+//! Group membership and commits, in both protocols.
+
+mod resuming;

@@ -1,0 +1,1 @@
+//! Java's client and librdkafka check ottla's bytes, and ottla reads theirs.

@@ -1,0 +1,1 @@
+//! The producer: order, outcomes, limits and faults.

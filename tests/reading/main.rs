@@ -1,0 +1,1 @@
+//! The consumer without a group: fetching, positions and leases.

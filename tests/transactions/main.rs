@@ -1,0 +1,1 @@
+//! Transactions, in both protocol versions.
