@@ -1,1 +1,0 @@
-//! The ottla command: produce to Kafka, consume from it and measure it.

@@ -1,0 +1,83 @@
+//! `ottla perf produce`.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Args;
+use ottla::{Client, Config, Record, Topic};
+
+use super::workload::{Cycle, KeyArgs, Keys, PayloadArgs};
+use super::{Run, Tally};
+use crate::client_args::ClientArgs;
+use crate::pace::{Pace, Throughput};
+use crate::shutdown::Shutdown;
+
+const EXAMPLES: &str = "\
+Examples:
+  ottla perf produce -b localhost:9092 --topic bench --num-records 5000000 --record-size 100
+  ottla perf produce -b localhost:9092 --topic bench --num-records 100000 --throughput 20000 \\
+      --payload-file events.jsonl --key-distribution range --record-key-range 1000 \\
+      --command-property compression.type=zstd";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Produce {
+    #[command(flatten)]
+    pub(super) run: Run,
+
+    #[command(flatten)]
+    payloads: PayloadArgs,
+
+    #[command(flatten)]
+    keys: KeyArgs,
+
+    /// Records per second, released once a millisecond; -1 for no limit
+    #[arg(
+        long,
+        value_name = "RATE",
+        default_value = "-1",
+        allow_negative_numbers = true
+    )]
+    throughput: Throughput,
+
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+impl Produce {
+    pub(super) async fn measure(&self) -> Result<()> {
+        let payloads = self.payloads.build()?;
+        let keys = self.keys.build()?;
+        let client = Client::connect(self.client.config(Config::new())?).await?;
+        let producer = client.producer().build()?;
+        let topic = producer.topic(&self.run.topic);
+        let shutdown = Shutdown::listen()?;
+
+        let (start, mut tally) = (Instant::now(), Tally::default());
+        let sending = self.send(&topic, payloads, keys, &mut tally);
+        shutdown.interrupts(sending).await.transpose()?;
+        producer.close().await?;
+        self.run.report("sent", &tally, start.elapsed())
+    }
+
+    async fn send(
+        &self,
+        topic: &Topic,
+        mut payloads: Cycle,
+        mut keys: Keys,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let pace = Pace::start(self.throughput);
+        while tally.records < self.run.num_records {
+            let due = pace.release(tally.records).await.min(self.run.num_records);
+            while tally.records < due {
+                let value = payloads.take();
+                let record = Record::from_parts(keys.take(), Some(value));
+                topic.send(record).await?;
+                tally.records += 1;
+                tally.bytes += value.len() as u64;
+            }
+        }
+        Ok(())
+    }
+}
