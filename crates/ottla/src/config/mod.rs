@@ -1,16 +1,20 @@
 //! Settings: one table gives each its typed method and its property name.
 
+mod file;
 mod resolve;
+mod secret;
 mod table;
 mod types;
 mod value;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use tokio::runtime::Handle;
 
+pub use self::secret::Secret;
 use self::table::{PROPERTIES, Property};
 pub(crate) use self::table::{Scope, Values};
 pub use self::types::{Acks, Compression, GroupProtocol, Isolation, OffsetReset};
@@ -54,6 +58,22 @@ impl Config {
     /// The defaults, with no bootstrap servers yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Reads a properties file, of Java's client or of librdkafka.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new().load(path)
+    }
+
+    /// Adds a file's properties, which override what was set before.
+    pub fn load(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        for line in file::read(path.as_ref())? {
+            self = self.set(&line.name, line.value).map_err(|error| {
+                let path = path.as_ref().display();
+                Error::config(format!("{path}, line {}: {error}", line.number))
+            })?;
+        }
+        Ok(self)
     }
 
     /// Sets a property by its Kafka name.
@@ -130,8 +150,10 @@ fn find(name: &str) -> Result<&'static Property> {
 
 impl Property {
     fn apply(&self, values: &mut Values, name: &str, text: &str) -> Result<()> {
-        (self.set)(values, text.trim())
-            .map_err(|expected| Error::config(format!("{name}={text:?} is not {expected}")))
+        (self.set)(values, text.trim()).map_err(|expected| match self.is_secret {
+            true => Error::config(format!("{name} is not {expected}")),
+            false => Error::config(format!("{name}={text:?} is not {expected}")),
+        })
     }
 }
 

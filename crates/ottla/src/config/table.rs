@@ -1,5 +1,6 @@
 //! The table of settings.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use super::value::Value;
@@ -22,7 +23,20 @@ pub(super) struct Property {
     /// The usual name, and then its aliases.
     pub(super) names: &'static [&'static str],
     pub(super) scope: Scope,
+    pub(super) is_secret: bool,
     pub(super) set: fn(&mut Values, &str) -> Result<(), String>,
+    pub(super) unset: fn(&mut Values),
+    pub(super) get: fn(&Values) -> &dyn Debug,
+    #[cfg(test)]
+    pub(super) reference: Reference,
+}
+
+/// What only the reference page needs.
+#[cfg(test)]
+pub(super) struct Reference {
+    pub(super) method: &'static str,
+    pub(super) docs: &'static str,
+    pub(super) default: Option<&'static str>,
 }
 
 /// Each row reads `method(argument) -> stored type, "property" | "alias" = "default";`.
@@ -52,6 +66,15 @@ macro_rules! settings {
             names: &[$($name),+],
             scope: Scope::$scope,
             set: |values, text| Value::parse(text).map(|value| values.$method = Some(value)),
+            is_secret: <$stored as Value>::SECRET,
+            unset: |values| values.$method = None,
+            get: |values| &values.$method,
+            #[cfg(test)]
+            reference: Reference {
+                method: stringify!($method),
+                docs: concat!($($doc),+),
+                default: None$(.or(Some($default)))?,
+            },
         },)*)*];
     };
     (@owners [$($owner:ty),+] $rows:tt) => {

@@ -6,6 +6,9 @@ use crate::{Acks, Assignor, Compression, GroupProtocol, Isolation, OffsetReset, 
 
 /// The type of a setting.
 pub(super) trait Value: Sized {
+    /// Whether the text holds a secret, so that no error may quote it.
+    const SECRET: bool = false;
+
     /// The error finishes the sentence "this is not …".
     fn parse(text: &str) -> Result<Self, String>;
 }
