@@ -56,8 +56,9 @@ impl Cluster {
 
         let is_in_use =
             |name: &TopicName| all_topics || creatable.contains(name) || others.contains(name);
-        let topics = &mut Arc::make_mut(&mut state.metadata).topics;
-        topics.retain(|name, _| is_in_use(name));
+        let metadata = Arc::make_mut(&mut state.metadata);
+        metadata.topics.retain(|name, _| is_in_use(name));
+        metadata.lists_all_topics &= all_topics;
 
         let mut requests = Vec::new();
         if all_topics {

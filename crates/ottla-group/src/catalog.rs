@@ -1,11 +1,11 @@
 //! The metadata that a member has, and asking for what it lacks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use ottla_protocol::{Backoff, Metadata, TopicName};
+use ottla_protocol::{Backoff, Code, Metadata, TopicName};
 
 use crate::output::Outbox;
 use crate::pacer::Pacer;
@@ -23,6 +23,8 @@ pub(crate) struct Catalog {
     /// Set while something is missing.
     search: Option<Pacer>,
     backoff: Backoff,
+    /// How many partitions each topic had when the member first looked for it.
+    first_counts: BTreeMap<TopicName, usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,6 +41,7 @@ impl Catalog {
             interest: Interest::Topics(BTreeSet::new()),
             progress: Progress::Refreshed,
             search: None,
+            first_counts: BTreeMap::new(),
             backoff: Backoff {
                 initial: retry.initial,
                 max: retry.max.max(SLOWEST_REFRESH),
@@ -57,13 +60,21 @@ impl Catalog {
 
     /// Takes in the result of a refresh, and says whether it may hold news.
     pub(crate) fn update(&mut self, metadata: Arc<Metadata>) -> bool {
-        let is_first = self.progress == Progress::Announced && metadata.failure.is_none();
+        // A refresh that was already under way knows nothing of a new interest in every topic.
+        let is_answer = metadata.failure.is_none()
+            && (metadata.lists_all_topics || self.interest != Interest::AllTopics);
+        let is_first = self.progress == Progress::Announced && is_answer;
+        self.note_first_counts(&metadata);
         if is_first {
             self.progress = Progress::Refreshed;
         }
         let is_other = !Arc::ptr_eq(&self.metadata, &metadata);
         self.metadata = metadata;
         is_first || is_other
+    }
+
+    pub(crate) fn first_count(&self, topic: &TopicName) -> Option<usize> {
+        self.first_counts.get(topic).copied()
     }
 
     pub(crate) fn watch(&mut self, interest: Interest) {
@@ -95,6 +106,27 @@ impl Catalog {
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
         self.search.as_ref()?.not_before()
+    }
+
+    fn note_first_counts(&mut self, metadata: &Metadata) {
+        // A topic that an earlier list of all topics lacked has been created since.
+        let were_all_known = self.lists_all();
+        let is_watched = |name: &TopicName| match &self.interest {
+            Interest::Topics(topics) => topics.contains(name),
+            Interest::AllTopics => metadata.topics.contains_key(name),
+        };
+        self.first_counts.retain(|name, _| is_watched(name));
+        for (name, topic) in &metadata.topics {
+            let is_missing = matches!(topic.refusal, Some((Code::UnknownTopicOrPartition, _)));
+            if is_watched(name) && (is_missing || !topic.leaders.is_empty()) {
+                let count = if were_all_known {
+                    0
+                } else {
+                    topic.leaders.len()
+                };
+                self.first_counts.entry(name.clone()).or_insert(count);
+            }
+        }
     }
 }
 

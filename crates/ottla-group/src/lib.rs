@@ -13,6 +13,7 @@ mod context;
 mod heartbeats;
 mod holdings;
 mod leaving;
+mod limits;
 mod member;
 mod output;
 mod pacer;
@@ -23,6 +24,7 @@ mod subscription;
 mod wire;
 
 pub use assign::{AssignmentDone, AssignmentJob, Assignor, CustomAssignor, Subscriber};
+pub use limits::BrokenLimit;
 pub use member::Member;
 pub use output::{Event, Interest, Output, Reply, Request, Ticket};
 pub use settings::{Protocol, Settings};

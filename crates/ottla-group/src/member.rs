@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fastrand::Rng;
-use ottla_protocol::{Code, Failure, Metadata, Uuid, after, earliest};
+use ottla_protocol::{Code, Failure, Metadata, TopicName, Uuid, after, earliest};
 
 use crate::classic::Classic;
 use crate::consumer::Consumer;
@@ -26,6 +26,7 @@ pub struct Member {
     /// A departure can overlap any phase, and the next join waits for it.
     leaving: Option<Leaving>,
     away_since: Option<Instant>,
+    is_starved: bool,
     last_polled: Option<Instant>,
 }
 
@@ -34,11 +35,29 @@ enum Phase {
     Unsubscribed,
     /// In the group, or trying to be.
     Active,
-    /// Out of the group until the application, away since then, comes back.
-    Stalled(Instant),
+    /// Out of the group until the application comes back.
+    Stalled(Absence),
     Failed,
     Closing,
     Closed,
+}
+
+/// An application that has outlasted the poll interval.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Absence {
+    since: Instant,
+    was_starved: bool,
+}
+
+impl Absence {
+    fn failure(self, settings: &Settings, until: Instant) -> Failure {
+        let away = until.saturating_duration_since(self.since);
+        if self.was_starved {
+            refusals::starved(settings, away)
+        } else {
+            refusals::too_slow(settings, away)
+        }
+    }
 }
 
 impl Member {
@@ -64,8 +83,20 @@ impl Member {
             phase: Phase::Unsubscribed,
             leaving: None,
             away_since: None,
+            is_starved: false,
             last_polled: None,
         }
+    }
+
+    /// What the member subscribes to.
+    pub fn subscription(&self) -> &Subscription {
+        &self.cx.subscription
+    }
+
+    /// How many partitions a topic had when the member first looked for it: none, if it was created
+    /// later. The others hold only records that are newer than the member.
+    pub fn first_count(&self, topic: &TopicName) -> Option<usize> {
+        self.cx.catalog.first_count(topic)
     }
 
     /// Replaces the subscription. A classic join that is in flight ends first.
@@ -113,11 +144,8 @@ impl Member {
             return;
         };
         let outcome = if code == Code::FencedInstanceId {
-            Err(Exit::Fatal(refusals::refused(
-                code,
-                None,
-                &self.cx.settings,
-            )))
+            let fenced = refusals::refused(code, None, &self.cx.settings);
+            Err(Exit::Fatal(fenced))
         } else if generation == membership.generation {
             self.machine.on_commit_refused(&mut self.cx, code)
         } else {
@@ -129,6 +157,12 @@ impl Member {
     /// Says since when the application has been outside its poll, or `None` while it waits there.
     pub fn set_away_since(&mut self, since: Option<Instant>) {
         self.away_since = since;
+    }
+
+    /// Says whether the application counts as away although it is in its poll, because the records
+    /// that it holds leave no room for more.
+    pub fn set_starved(&mut self, is_starved: bool) {
+        self.is_starved = is_starved;
     }
 
     /// Whether the member has left because the poll interval passed. It joins again once
@@ -212,12 +246,11 @@ impl Member {
     }
 
     fn enforce_poll_interval(&mut self, now: Instant) {
-        if let Phase::Stalled(since) = self.phase
-            && self.away_since != Some(since)
+        if let Phase::Stalled(absence) = self.phase
+            && self.away_since != Some(absence.since)
         {
             let came_back = self.away_since.unwrap_or(now);
-            let away = came_back.saturating_duration_since(since);
-            let failure = refusals::too_slow(&self.cx.settings, away);
+            let failure = absence.failure(&self.cx.settings, came_back);
             self.cx.standing = Standing::Outside(Some(failure.clone()));
             self.cx.out.emit(Event::Error(failure));
             self.phase = Phase::Active;
@@ -226,9 +259,10 @@ impl Member {
             && let Some(since) = self.away_since
             && after(since, self.cx.settings.max_poll_interval) <= now
         {
-            let away = now.saturating_duration_since(since);
-            self.leave(Some(refusals::too_slow(&self.cx.settings, away)));
-            self.phase = Phase::Stalled(since);
+            let was_starved = self.is_starved;
+            let absence = Absence { since, was_starved };
+            self.leave(Some(absence.failure(&self.cx.settings, now)));
+            self.phase = Phase::Stalled(absence);
         }
     }
 

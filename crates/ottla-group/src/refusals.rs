@@ -182,6 +182,18 @@ pub(crate) fn too_slow(settings: &Settings, away: Duration) -> Failure {
     Failure::new(Kind::Membership, message)
 }
 
+pub(crate) fn starved(settings: &Settings, away: Duration) -> Failure {
+    let message = format!(
+        "this member left group {} because for {} ms the records that the application held \
+         without done() filled the consumer's memory, and max.poll.interval.ms is {}; mark records \
+         done sooner, or raise fetch.memory and decompression.memory",
+        settings.group_id,
+        away.as_millis(),
+        settings.max_poll_interval.as_millis()
+    );
+    Failure::new(Kind::Membership, message)
+}
+
 pub(crate) fn revocation_overdue(limit: Duration) -> Failure {
     let message = format!(
         "revoked partitions were not let go within max.poll.interval.ms={}; finish or drop their \

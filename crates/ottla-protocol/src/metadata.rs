@@ -22,6 +22,8 @@ pub struct Metadata {
     pub brokers: BTreeMap<BrokerId, Broker>,
     /// The topics that a broker has answered for. A topic that has not changed keeps its `Arc`.
     pub topics: BTreeMap<TopicName, Arc<TopicMetadata>>,
+    /// Whether `topics` comes from a list of every topic, and not only of those in use.
+    pub lists_all_topics: bool,
     /// Why the last refresh failed, until one succeeds.
     pub failure: Option<Failure>,
 }
@@ -194,6 +196,7 @@ impl Metadata {
         }
         let mut changed = self.failure.take().is_some() || brokers != self.brokers;
         self.brokers = brokers;
+        self.lists_all_topics |= lists_all_topics;
         self.controller = Some(reply.controller_id.0).filter(|id| *id >= 0);
         if let Some(id) = &reply.cluster_id {
             self.cluster_id = Some(id.to_string());

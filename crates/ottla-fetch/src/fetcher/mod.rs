@@ -8,6 +8,7 @@ mod fetches;
 mod ownership;
 mod partition;
 mod positions;
+mod revocation;
 mod topics;
 mod transactions;
 mod validation;
@@ -30,8 +31,8 @@ pub use self::delivery::{Reading, Status};
 use self::events::Events;
 pub use self::events::{Event, Handover, Reset, ResetReason};
 use self::fetches::Source;
-use self::ownership::Revocation;
 use self::partition::Partition;
+use self::revocation::Revocation;
 use self::topics::Topics;
 pub use self::transactions::Enlistment;
 use crate::{Limits, Settings};
@@ -65,6 +66,8 @@ pub enum Output {
     Released,
     /// Tell the group that its coordinator refused a commit of this generation.
     CommitRefused(Code, i32),
+    /// The last commit, that of [`Fetcher::close`], has ended like this. The member may leave.
+    Closed(Result<(), Failure>),
 }
 
 /// A request, with the broker that it is for unless that is the group's coordinator.
@@ -209,6 +212,7 @@ impl Fetcher {
             self.next_retry,
             self.topics.next_check,
             self.lane.deadline(),
+            self.revocation.as_ref().and_then(Revocation::deadline),
         ];
         earliest(
             own.into_iter()

@@ -255,13 +255,7 @@ impl Fetcher {
         };
         match partition.phase {
             _ if question == Some(Question::End) => partition.end = Some(found.offset),
-            Phase::Seeking(Search::Landmark(landmark, reset)) => {
-                // The next owner would find the earliest offset by itself, but not this "latest".
-                if landmark == Landmark::Earliest
-                    && reset == Some((None, ResetReason::NothingCommitted))
-                {
-                    partition.commits.start_from(found.clone());
-                }
+            Phase::Seeking(Search::Landmark(_, reset)) => {
                 self.arrive(slot, found, reset);
             }
             Phase::Seeking(Search::BeforeEnd(distance)) => {

@@ -82,6 +82,11 @@ impl Fetcher {
         self.driver_cue = true;
     }
 
+    /// Takes in how many partitions a topic had when the consumer's member first looked for it.
+    pub fn set_first_count(&mut self, topic: TopicName, count: usize) {
+        self.topics.first_counts.insert(topic, count);
+    }
+
     /// Takes every partition of a topic. Those added later are read from their beginning.
     pub fn assign_topic(&mut self, topic: TopicName, start: Start) {
         self.topics

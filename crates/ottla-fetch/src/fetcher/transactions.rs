@@ -21,11 +21,6 @@ pub struct Enlistment {
 }
 
 impl Fetcher {
-    /// Turns automatic commits off for good, since they could overwrite a transaction's.
-    pub fn commit_only_in_transactions(&mut self) {
-        self.lane.is_transactional = true;
-    }
-
     /// The offsets that would commit exactly these claims. It fails if the transaction's output
     /// could then be produced a second time.
     pub fn enlist(&mut self, claims: &[Claim]) -> Result<Enlistment, Failure> {

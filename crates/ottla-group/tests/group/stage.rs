@@ -64,6 +64,7 @@ pub(crate) fn metadata(counts: &[(impl AsRef<str>, usize)]) -> Metadata {
     });
     Metadata {
         topics: topics.collect(),
+        lists_all_topics: true,
         ..Metadata::default()
     }
 }

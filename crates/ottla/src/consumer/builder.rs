@@ -1,3 +1,5 @@
+//! Setting a consumer up.
+
 use std::sync::Arc;
 
 use ottla_cluster::{Coordinator, CoordinatorKind, Pool};
@@ -5,8 +7,9 @@ use ottla_fetch::Fetcher;
 use ottla_group::Subscription;
 use ottla_protocol::Uuid;
 
+use super::checks::{check_start, check_topic, pattern_subscription, topic_subscription};
 use super::driver::Driver;
-use super::handle::{Link, check_start, check_topic, pattern_subscription, topic_subscription};
+use super::handle::Link;
 use super::membership::Membership;
 use super::shared::Shared;
 use crate::config::{Scope, Values};
@@ -80,6 +83,8 @@ impl ConsumerBuilder {
     }
 
     /// Starts a consumer that ends at each partition's end as it is now.
+    ///
+    /// A member of a group ends with the partitions that it holds, and waits while it holds none.
     pub fn build_reader(self) -> Result<Reader> {
         self.start(true).map(Reader::new)
     }
@@ -121,12 +126,10 @@ impl ConsumerBuilder {
         let mut membership = None;
         if let Some(subscription) = subscription {
             let (settings, id) = (config.for_member()?, Uuid::from_u128(client.unique_id()?));
-            let member =
-                ottla_group::Member::new(settings, subscription.clone(), client.cluster.rng(), id);
+            let member = ottla_group::Member::new(settings, subscription, client.cluster.rng(), id);
             membership = coordinator
                 .as_ref()
-                .map(|at| Membership::new(member, &client.cluster, at));
-            super::membership::announce(&mut fetcher, &subscription);
+                .map(|at| Membership::new(member, &client.cluster, at, &mut fetcher));
         }
 
         let shared = Arc::new(Shared::new(fetcher));

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use ottla_cluster::{Cluster, Coordinator, Pool, Watch};
 use ottla_connection::{Alarm, now};
-use ottla_fetch::{CommitId, Event, Fetcher, Output, Reply, Request, Ticket};
+use ottla_fetch::{Output, Reply, Request, Ticket};
+use ottla_group::Member;
 use ottla_memory::Budget;
 use ottla_protocol::{Failure, Kind, earliest};
 use tokio::task::{AbortHandle, JoinSet};
@@ -31,21 +32,15 @@ pub(super) struct Driver {
     membership: Option<Membership>,
     tasks: JoinSet<(Ticket, Reply)>,
     cancellable: BTreeMap<Ticket, AbortHandle>,
-    closing: Closing,
     /// Last, so that `close` returns only when all the rest is gone.
     ending: Ending,
-}
-
-enum Closing {
-    NotYet,
-    Committing(CommitId),
-    Leaving,
 }
 
 /// Tells everyone who waits that the driver is gone, however that came about.
 struct Ending {
     shared: Arc<Shared>,
-    result: Result<(), Failure>,
+    /// How the last commit went, once that is known.
+    last_commit: Option<Result<(), Failure>>,
 }
 
 /// What the driver waits for between turns.
@@ -67,7 +62,7 @@ impl Driver {
         Self {
             ending: Ending {
                 shared: shared.clone(),
-                result: Err(stopped()),
+                last_commit: None,
             },
             shared,
             cluster: cluster.clone(),
@@ -78,7 +73,6 @@ impl Driver {
             membership,
             tasks: JoinSet::new(),
             cancellable: BTreeMap::new(),
-            closing: Closing::NotYet,
         }
     }
 
@@ -113,90 +107,71 @@ impl Driver {
     fn turn(&mut self, outputs: &mut Vec<Output>) -> Option<Rest> {
         let shared = self.shared.clone();
         let (mut state, now) = (shared.lock(), now());
+        match state.lifecycle {
+            Lifecycle::Running => {}
+            Lifecycle::Closing => state.fetcher.close(now),
+            Lifecycle::Abandoned | Lifecycle::Ended(_) => return None,
+        }
         let lent = state.fetcher.fetched_budget().lent();
         let mut has_more = true;
-        while has_more {
+        while std::mem::take(&mut has_more) {
             if let Some(membership) = &mut self.membership {
                 membership.turn(&mut state, now);
             }
             state.fetcher.poll(now, outputs);
-            has_more = self.advance_closing(&mut state, now)?;
             for output in outputs.drain(..) {
                 has_more |= self.carry_out(output);
             }
         }
-        let member_deadline = self
-            .membership
-            .as_ref()
-            .and_then(|membership| membership.member.deadline());
+        let membership = self.membership.as_ref();
+        if self.ending.last_commit.is_some() && membership.is_none_or(|it| it.has_left) {
+            return None;
+        }
+        let member_deadline = membership.and_then(|it| it.member.deadline());
+        let budget = state.fetcher.fetched_budget();
         Some(Rest {
             deadline: earliest([state.fetcher.deadline(), member_deadline]),
-            full_budget: state
-                .fetcher
-                .lacks_room()
-                .then(|| (state.fetcher.fetched_budget().clone(), lent)),
+            full_budget: state.fetcher.lacks_room().then(|| (budget.clone(), lent)),
         })
-    }
-
-    /// Commits, and then leaves. Says whether it took a step, or gives `None` after the last.
-    fn advance_closing(&mut self, state: &mut State, now: Instant) -> Option<bool> {
-        match (&state.lifecycle, &self.closing) {
-            (Lifecycle::Running, _) => Some(false),
-            (Lifecycle::Closing, Closing::NotYet) => {
-                self.closing = Closing::Committing(state.fetcher.commit_before_closing(now));
-                Some(true)
-            }
-            (Lifecycle::Closing, &Closing::Committing(commit)) => {
-                let Some(result) = state.fetcher.take_commit_result(commit) else {
-                    return Some(stand_in_for_application(&mut state.fetcher));
-                };
-                self.ending.result = result.inspect_err(|failure| {
-                    tracing::warn!("a consumer's last commit failed: {failure}")
-                });
-                self.closing = Closing::Leaving;
-                self.membership.as_mut()?.member.close();
-                Some(true)
-            }
-            (Lifecycle::Closing, Closing::Leaving) => self
-                .membership
-                .as_ref()
-                .filter(|member| !member.has_left)
-                .map(|_| false),
-            (Lifecycle::Abandoned | Lifecycle::Ended(_), Closing::Leaving) => None,
-            (Lifecycle::Abandoned | Lifecycle::Ended(_), _) => {
-                let message = "the last commit was not confirmed before the deadline of close()";
-                self.ending.result =
-                    Err(Failure::new(Kind::Timeout, message).after(state.fetcher.commit_trouble()));
-                None
-            }
-        }
     }
 
     /// Says whether the member has something new to act on.
     fn carry_out(&mut self, output: Output) -> bool {
-        let member = self
-            .membership
-            .as_mut()
-            .map(|membership| &mut membership.member);
         match output {
-            Output::Released => return member.map(|member| member.on_released()).is_some(),
+            Output::Released => return self.tell_member(Member::on_released),
             Output::CommitRefused(code, generation) => {
-                return member
-                    .map(|member| member.on_commit_refused(code, generation))
-                    .is_some();
+                return self.tell_member(|member| member.on_commit_refused(code, generation));
+            }
+            Output::Closed(last_commit) => {
+                if let Err(failure) = &last_commit {
+                    tracing::warn!("a consumer's last commit failed: {failure}");
+                }
+                self.ending.last_commit = Some(last_commit);
+                return self.tell_member(Member::close);
             }
             Output::Send(ticket, request) => self.send(ticket, request),
             Output::Cancel(ticket, broker) => {
-                self.cancellable
-                    .remove(&ticket)
-                    .inspect(|task| task.abort());
-                broker.inspect(|broker| self.fetches.disconnect(*broker));
+                if let Some(task) = self.cancellable.remove(&ticket) {
+                    task.abort();
+                }
+                if let Some(broker) = broker {
+                    self.fetches.disconnect(broker);
+                }
             }
             Output::Watch(topics) => self.watch.set_topics(topics),
             Output::Hint(place, leader, at) => self.cluster.hint(&place, leader, at),
             Output::Refresh => self.cluster.refresh(),
         }
         false
+    }
+
+    /// Says whether there is a member.
+    fn tell_member(&mut self, tell: impl FnOnce(&mut Member)) -> bool {
+        let Some(membership) = &mut self.membership else {
+            return false;
+        };
+        tell(&mut membership.member);
+        true
     }
 
     fn send(&mut self, ticket: Ticket, request: Request) {
@@ -239,18 +214,6 @@ impl Driver {
     }
 }
 
-/// Answers the revocations that a closed application no longer can, and says whether there were any.
-fn stand_in_for_application(fetcher: &mut Fetcher) -> bool {
-    let mut has_answered = false;
-    while let Some(event) = fetcher.next_queued_event() {
-        if let Event::Revoking { handover, .. } = event {
-            fetcher.let_go(handover);
-            has_answered = true;
-        }
-    }
-    has_answered
-}
-
 async fn next_of(membership: &mut Option<Membership>) -> membership::Finished {
     match membership {
         Some(membership) => membership.next().await,
@@ -276,7 +239,17 @@ async fn room_in(full_budget: &Option<(Budget, usize)>) {
 impl Drop for Ending {
     fn drop(&mut self) {
         let mut state = self.shared.lock();
+        let result = self.last_commit.take();
+        let result = result.unwrap_or_else(|| Err(why_unconfirmed(&state)));
         state.fetcher.stop(stopped());
-        state.end(self.result.clone());
+        state.end(result);
     }
+}
+
+fn why_unconfirmed(state: &State) -> Failure {
+    let Lifecycle::Abandoned = state.lifecycle else {
+        return stopped();
+    };
+    let message = "the last commit was not confirmed before the deadline of close()";
+    Failure::new(Kind::Timeout, message).after(state.fetcher.commit_trouble())
 }

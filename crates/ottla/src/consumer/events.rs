@@ -34,7 +34,7 @@ pub enum Event {
 pub struct Assigned {
     shared: Arc<Shared>,
     /// In order of their partitions. Empty once accepted.
-    starts: Vec<(TopicPartition, ottla_fetch::Start)>,
+    starts: Vec<(TopicPartition, Option<ottla_fetch::Start>)>,
     epoch: i32,
     handover: Handover,
 }
@@ -97,9 +97,7 @@ impl Event {
                 epoch,
                 handover,
             } => {
-                let starts = partitions
-                    .into_iter()
-                    .map(|place| (place, ottla_fetch::Start::Committed));
+                let starts = partitions.into_iter().map(|place| (place, None));
                 Self::Assigned(Assigned {
                     shared,
                     starts: starts.collect(),
@@ -168,7 +166,7 @@ impl Assigned {
         let Ok(index) = found else {
             panic!("{partition} is not among the partitions that were assigned");
         };
-        self.starts[index].1 = start.into_internal();
+        self.starts[index].1 = Some(start.into_internal());
     }
 
     /// Starts reading the partitions.

@@ -1,5 +1,6 @@
 //! The part of the consumer's driver that serves a group member.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,24 +8,20 @@ use ottla_cluster::{Cluster, Coordinator, Watch};
 use ottla_connection::now;
 use ottla_fetch::{Committer, Fetcher};
 use ottla_group::{
-    AssignmentDone, Event, Interest, Member, Output, Reply, Request, Standing, Subscription, Ticket,
+    AssignmentDone, AssignmentJob, BrokenLimit, Event, Interest, Member, Output, Reply, Request,
+    Standing, Subscription, Ticket,
 };
-use ottla_protocol::{Code, Failure, Metadata};
+use ottla_protocol::{Failure, Metadata, TopicPartition};
 use tokio::task::JoinSet;
 
 use super::shared::State;
 use crate::io::next_result;
 
-const SESSION_LIMITS: [&str; 2] = [
-    "group.min.session.timeout.ms",
-    "group.max.session.timeout.ms",
-];
-
 /// A finished piece of work.
 pub(super) enum Finished {
     Request(Ticket, Result<Reply, Failure>),
     Assignment(AssignmentDone),
-    /// The reason why the member has stopped, with what the broker could add to it.
+    /// Why the member has stopped, with what the broker could add to that.
     Explanation(Failure),
     Metadata(Arc<Metadata>),
 }
@@ -43,16 +40,14 @@ pub(super) struct Membership {
     pub(super) has_left: bool,
 }
 
-/// Tells the fetcher what a member subscribes to.
-pub(super) fn announce(fetcher: &mut Fetcher, subscription: &Subscription) {
-    fetcher.subscribe(match subscription {
-        Subscription::Topics(topics) => topics.clone(),
-        Subscription::Pattern(_) => Default::default(),
-    });
-}
-
 impl Membership {
-    pub(super) fn new(mut member: Member, cluster: &Cluster, coordinator: &Coordinator) -> Self {
+    pub(super) fn new(
+        mut member: Member,
+        cluster: &Cluster,
+        coordinator: &Coordinator,
+        fetcher: &mut Fetcher,
+    ) -> Self {
+        announce(fetcher, member.subscription());
         member.on_metadata(cluster.metadata());
         Self {
             member,
@@ -88,55 +83,48 @@ impl Membership {
     }
 
     pub(super) fn turn(&mut self, state: &mut State, now: Instant) {
-        if let Some(subscription) = state.new_subscription.take() {
+        if let Some(subscription) = state.new_subscription.take()
+            && subscription != *self.member.subscription()
+        {
             announce(&mut state.fetcher, &subscription);
             self.member.subscribe(subscription);
         }
         self.member.set_away_since(state.away_since());
+        self.member.set_starved(state.is_waiting_in_vain());
         while let Some(output) = self.member.poll(now) {
             self.carry_out(output, &mut state.fetcher);
         }
         state.presence.is_missed = self.member.has_left_for_slowness();
+        self.pass_on_standing(&mut state.fetcher);
+    }
 
+    fn pass_on_standing(&mut self, fetcher: &mut Fetcher) {
         let standing = self.member.standing();
-        if self.standing.replace(standing.clone()).as_ref() != Some(&standing) {
-            state.fetcher.set_standing(match standing {
-                Standing::Outside(cause) => ottla_fetch::Standing::Outside(cause),
-                Standing::Member(member) => ottla_fetch::Standing::Member(Committer {
-                    member_id: member.member_id,
-                    instance_id: member.instance_id,
-                    generation: member.generation,
-                }),
-            });
+        if self.standing.as_ref() == Some(&standing) {
+            return;
         }
+        self.standing = Some(standing.clone());
+        fetcher.set_standing(match standing {
+            Standing::Outside(cause) => ottla_fetch::Standing::Outside(cause),
+            Standing::Member(member) => ottla_fetch::Standing::Member(Committer {
+                member_id: member.member_id,
+                instance_id: member.instance_id,
+                generation: member.generation,
+            }),
+        });
     }
 
     fn carry_out(&mut self, output: Output, fetcher: &mut Fetcher) {
         match output {
             Output::Send(ticket, request) => self.send(ticket, request),
-            Output::Assign(job) if job.is_custom() => drop(
-                self.other_work
-                    .spawn_blocking(|| Finished::Assignment(job.run())),
-            ),
-            // In a task, so that it runs without the consumer's lock.
-            Output::Assign(job) => drop(
-                self.other_work
-                    .spawn(async { Finished::Assignment(job.run()) }),
-            ),
-            Output::Watch(wanted) => self.watch.change(|interest| {
-                interest.all_topics = wanted == Interest::AllTopics;
-                interest.topics = match wanted {
-                    Interest::Topics(topics) => topics,
-                    Interest::AllTopics => Default::default(),
-                };
-                true
-            }),
+            Output::Assign(job) => self.assign(job),
+            Output::Watch(interest) => self.watch(interest),
             Output::RefreshMetadata => self.cluster.refresh(),
             Output::ForgetCoordinator => {
                 self.requests.abort_all();
-                [&self.heartbeats, &self.joins, &self.commits]
-                    .into_iter()
-                    .for_each(Coordinator::forget);
+                for coordinator in [&self.heartbeats, &self.joins, &self.commits] {
+                    coordinator.forget();
+                }
                 fetcher.on_coordinator_silent(now());
             }
             Output::Event(event) => self.on_event(event, fetcher),
@@ -145,22 +133,30 @@ impl Membership {
 
     fn on_event(&mut self, event: Event, fetcher: &mut Fetcher) {
         match event {
-            Event::Assigned { partitions, epoch } => fetcher.offer(partitions, epoch),
+            Event::Assigned { partitions, epoch } => {
+                self.pass_on_first_counts(&partitions, fetcher);
+                fetcher.offer(partitions, epoch);
+            }
             Event::Revoke { partitions } => fetcher.revoke(partitions),
             Event::Lost { partitions, cause } => fetcher.lose(partitions, cause),
             Event::Suspend => fetcher.suspend(true),
             Event::Resume => fetcher.suspend(false),
-            Event::Error(failure) if fetcher.is_starved() => {
-                let message = "the records that the application holds without done() fill the consumer's memory";
-                fetcher.report(failure.in_context(message));
-            }
             Event::Error(failure) => fetcher.report(failure),
-            Event::Fatal(failure) if failure.code() == Some(Code::InvalidSessionTimeout) => {
-                self.other_work
-                    .spawn(explain_session_limits(self.heartbeats.clone(), failure));
-            }
-            Event::Fatal(failure) => fetcher.stop(failure),
+            Event::Fatal(failure) => match BrokenLimit::behind(failure) {
+                Ok(limit) => self.explain(limit),
+                Err(failure) => fetcher.stop(failure),
+            },
             Event::Closed => self.has_left = true,
+        }
+    }
+
+    /// The fetcher sees a pattern's topics only while it holds their partitions, which is too late
+    /// to tell the added ones from the rest.
+    fn pass_on_first_counts(&self, partitions: &[TopicPartition], fetcher: &mut Fetcher) {
+        for place in partitions {
+            if let Some(count) = self.member.first_count(&place.topic) {
+                fetcher.set_first_count(place.topic.clone(), count);
+            }
         }
     }
 
@@ -169,30 +165,54 @@ impl Membership {
             Request::Join(_) | Request::Sync(_) => self.joins.clone(),
             _ => self.heartbeats.clone(),
         };
-        self.requests.spawn(async move {
-            let reply = match request {
-                Request::Join(request) => coordinator.call(request.into()).await.map(Reply::Join),
-                Request::Sync(request) => coordinator.call(request.into()).await.map(Reply::Sync),
-                Request::Heartbeat(request) => {
-                    coordinator.call(request.into()).await.map(Reply::Heartbeat)
-                }
-                Request::Leave(request) => coordinator.call(request.into()).await.map(Reply::Leave),
-                Request::ConsumerHeartbeat(request) => coordinator
-                    .call(request)
-                    .await
-                    .map(Reply::ConsumerHeartbeat),
+        self.requests
+            .spawn(async move { Finished::Request(ticket, call(&coordinator, request).await) });
+    }
+
+    /// No assignor runs under the consumer's lock, and the user's own not on the I/O thread.
+    fn assign(&mut self, job: AssignmentJob) {
+        let is_custom = job.is_custom();
+        let run = || Finished::Assignment(job.run());
+        if is_custom {
+            self.other_work.spawn_blocking(run);
+        } else {
+            self.other_work.spawn(async { run() });
+        }
+    }
+
+    fn watch(&self, wanted: Interest) {
+        self.watch.change(|interest| {
+            (interest.all_topics, interest.topics) = match wanted {
+                Interest::Topics(topics) => (false, topics),
+                Interest::AllTopics => (true, BTreeSet::new()),
             };
-            Finished::Request(ticket, reply)
+            true
+        });
+    }
+
+    fn explain(&mut self, limit: BrokenLimit) {
+        let coordinator = self.heartbeats.clone();
+        self.other_work.spawn(async move {
+            let settings = coordinator.broker_settings(&BrokenLimit::SETTINGS).await;
+            Finished::Explanation(limit.explain(&settings))
         });
     }
 }
 
-async fn explain_session_limits(coordinator: Coordinator, failure: Failure) -> Finished {
-    let limits = coordinator.broker_settings(&SESSION_LIMITS).await;
-    Finished::Explanation(match SESSION_LIMITS.map(|limit| limits.get(limit)) {
-        [Some(min), Some(max)] => {
-            failure.in_context(format!("the broker allows sessions of {min} to {max} ms"))
-        }
-        _ => failure,
+/// Tells the fetcher what a member subscribes to.
+fn announce(fetcher: &mut Fetcher, subscription: &Subscription) {
+    fetcher.subscribe(match subscription {
+        Subscription::Topics(topics) => topics.clone(),
+        Subscription::Pattern(_) => BTreeSet::new(),
+    });
+}
+
+async fn call(at: &Coordinator, request: Request) -> Result<Reply, Failure> {
+    Ok(match request {
+        Request::Join(request) => Reply::Join(at.call(request.into()).await?),
+        Request::Sync(request) => Reply::Sync(at.call(request.into()).await?),
+        Request::Heartbeat(request) => Reply::Heartbeat(at.call(request.into()).await?),
+        Request::Leave(request) => Reply::Leave(at.call(request.into()).await?),
+        Request::ConsumerHeartbeat(request) => Reply::ConsumerHeartbeat(at.call(request).await?),
     })
 }

@@ -2,6 +2,7 @@
 
 mod assignor;
 mod builder;
+mod checks;
 mod consumed;
 mod driver;
 mod events;

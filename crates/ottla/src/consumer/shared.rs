@@ -122,13 +122,22 @@ impl State {
     /// Since when the timer runs. Waiting counts as being away if the application's own leases are
     /// what it waits for.
     pub(super) fn away_since(&mut self) -> Option<Instant> {
-        let is_leaving = !matches!(self.lifecycle, Lifecycle::Running);
-        if is_leaving || (self.presence.is_waiting && !self.fetcher.is_starved()) {
+        let is_present = match self.lifecycle {
+            Lifecycle::Running => self.presence.is_waiting && !self.fetcher.is_starved(),
+            // A member that has left already would join again, only to leave once more.
+            _ => !self.presence.is_missed,
+        };
+        if is_present {
             self.presence.away_since = None;
-        } else if self.presence.away_since.is_none() {
-            self.presence.away_since = Some(now());
+        } else {
+            self.presence.away_since.get_or_insert_with(now);
         }
         self.presence.away_since
+    }
+
+    /// Whether the application waits in its poll for room that only it can make.
+    pub(super) fn is_waiting_in_vain(&self) -> bool {
+        self.presence.is_waiting && self.fetcher.is_starved()
     }
 }
 

@@ -1,0 +1,103 @@
+//! What one partition is to commit, and what the coordinator holds for it.
+
+use ottla_protocol::Position;
+
+/// One partition's commits.
+#[derive(Debug, Default)]
+pub(in crate::fetcher) struct Commits {
+    /// The furthest position asked for. Only a seek or a reset lowers it.
+    target: Option<Position>,
+    /// Whether the next aim counts even if it is below the target.
+    may_go_back: bool,
+    sent: Option<Position>,
+    /// Whether someone has aimed since then, who must get an answer of their own.
+    is_aimed_again: bool,
+    /// What the coordinator is known to hold.
+    stored: Option<Position>,
+}
+
+impl Commits {
+    /// Takes in what the coordinator holds, unless a commit is about to change that.
+    pub(in crate::fetcher) fn start_from(&mut self, committed: Position) {
+        if self.unconfirmed().is_none() {
+            *self = Self {
+                target: Some(committed.clone()),
+                stored: Some(committed),
+                ..Self::default()
+            };
+        }
+    }
+
+    /// Lets the next aim go back. A commit that was asked for already still happens.
+    pub(in crate::fetcher) fn on_seek(&mut self) {
+        self.may_go_back = true;
+    }
+
+    /// Forgets every offset, because the log no longer has the records that they stood for.
+    pub(in crate::fetcher) fn allow_rewind(&mut self) {
+        self.discard();
+    }
+
+    /// Whether `offset` has been asked for, or one beyond it.
+    pub(in crate::fetcher) fn is_aimed_at(&self, offset: i64) -> bool {
+        let target = self.target.as_ref();
+        target.is_some_and(|target| target.offset >= offset)
+    }
+
+    /// Whether the coordinator holds `offset`, or one beyond it.
+    pub(in crate::fetcher) fn has_stored(&self, offset: i64) -> bool {
+        let stored = self.stored.as_ref();
+        stored.is_some_and(|stored| stored.offset >= offset)
+    }
+
+    pub(super) fn discard(&mut self) {
+        *self = Self::default();
+    }
+
+    /// Leader epochs are not compared: either may be -1, for unknown.
+    pub(super) fn raise(&mut self, position: Position) {
+        let is_news = self.target.as_ref().is_none_or(|target| {
+            let adds_metadata = position.offset == target.offset && !position.metadata.is_empty();
+            position.offset > target.offset || adds_metadata
+        });
+        if is_news || self.may_go_back {
+            self.target = Some(position);
+        }
+        self.may_go_back = false;
+        self.is_aimed_again = true;
+    }
+
+    /// The target, unless the coordinator is known to hold it.
+    pub(super) fn unconfirmed(&self) -> Option<&Position> {
+        let target = self.target.as_ref()?;
+        let is_stored = self.stored.as_ref().is_some_and(|stored| {
+            stored.offset == target.offset && stored.metadata == target.metadata
+        });
+        (!is_stored).then_some(target)
+    }
+
+    /// Gives what the next request must carry, if anything.
+    pub(super) fn send(&mut self) -> Option<Position> {
+        self.sent = self.unconfirmed().cloned();
+        self.is_aimed_again = false;
+        self.sent.clone()
+    }
+
+    pub(super) fn on_stored(&mut self) {
+        self.stored = self.sent.take();
+    }
+
+    /// The coordinator may hold either offset now.
+    pub(super) fn on_unsure(&mut self) {
+        self.sent = None;
+        self.stored = None;
+    }
+
+    /// Gives the target up, or it would fail every later commit too.
+    pub(super) fn on_refused(&mut self) {
+        self.sent = None;
+        if !self.is_aimed_again {
+            self.target.clone_from(&self.stored);
+        }
+    }
+}
