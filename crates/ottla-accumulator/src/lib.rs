@@ -14,7 +14,7 @@ mod transaction;
 pub use dispatch::{Compressed, CompressionJob, Dispatcher, Output, RequestId};
 pub use hash::{crc32, fnv1a, murmur2};
 pub use intake::{
-    Blocked, FailedRecords, FlushMark, Intake, MetadataWait, Receipt, Sticky, TopicLanes,
+    Blocked, Claim, FailedRecords, FlushMark, Intake, MetadataWait, Receipt, Sticky, TopicLanes,
     Undelivered, Written,
 };
 pub use settings::{Compression, Idempotence, Settings};

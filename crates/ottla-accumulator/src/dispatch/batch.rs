@@ -1,6 +1,5 @@
 //! A closed batch, from its compression to its outcome.
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,14 +7,12 @@ use std::time::Instant;
 use bytes::Bytes;
 use ottla_memory::{Budget, Buffer};
 use ottla_protocol::BrokerId;
-use ottla_records::{BodyWriter, Codec, HEADER_LEN, Header, Indexer, NewRecord, Stamp};
+use ottla_records::{BodyWriter, HEADER_LEN, Header, Indexer, NewRecord, Stamp};
 
 use super::RequestId;
+use super::compression::compress;
 use crate::Compression;
-use crate::intake::{Fate, LaneId, RawBatch};
-
-/// A thread keeps this much scratch space between batches.
-const KEPT_SCRATCH: usize = 2 << 20;
+use crate::intake::{Fate, RawBatch};
 
 #[derive(Debug)]
 pub(super) struct Batch {
@@ -39,33 +36,19 @@ pub(super) struct Batch {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     Waiting,
-    InFlight {
-        request: RequestId,
-        broker: BrokerId,
-        /// Whether all earlier batches had ended when it was sent. If not, their failure explains a
-        /// refusal of its sequence.
-        was_oldest: bool,
-    },
+    InFlight(Flight),
     Written,
     Failed,
 }
 
-/// A batch to compress, on any thread.
-#[derive(Debug)]
-pub struct CompressionJob {
-    pub(super) lane: LaneId,
-    pub(super) batch: u64,
-    pub(super) body: Buffer,
-    pub(super) compression: Compression,
-}
-
-/// The result of a [`CompressionJob`].
-#[derive(Debug)]
-pub struct Compressed {
-    pub(super) lane: LaneId,
-    pub(super) batch: u64,
-    pub(super) body: Bytes,
-    pub(super) codec: Codec,
+/// One attempt to write a batch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Flight {
+    pub(super) request: RequestId,
+    pub(super) broker: BrokerId,
+    /// Whether all earlier batches had ended when it was sent. If not, their failure explains a
+    /// refusal of its sequence.
+    pub(super) was_oldest: bool,
 }
 
 impl Batch {
@@ -87,8 +70,15 @@ impl Batch {
         (batch, raw.body)
     }
 
+    pub(super) fn flight(&self) -> Option<Flight> {
+        match self.stage {
+            Stage::InFlight(flight) => Some(flight),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_in_flight(&self) -> bool {
-        matches!(self.stage, Stage::InFlight { .. })
+        self.flight().is_some()
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -169,37 +159,4 @@ impl Batch {
             ..*self
         }
     }
-}
-
-impl CompressionJob {
-    /// Compresses the batch.
-    pub fn run(self) -> Compressed {
-        let (body, codec) = compress(self.body, self.compression);
-        Compressed {
-            lane: self.lane,
-            batch: self.batch,
-            body,
-            codec,
-        }
-    }
-}
-
-/// Compresses a body within its own buffer, so that it never has to wait for the budget. One that
-/// would grow stays plain, because it was sized to fit the request as it is.
-fn compress(mut body: Buffer, Compression { codec, level }: Compression) -> (Bytes, Codec) {
-    thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-    if codec == Codec::None {
-        return (body.freeze(), codec);
-    }
-    SCRATCH.with_borrow_mut(|scratch| {
-        let is_smaller =
-            codec.compress(level, &body, scratch).is_ok() && scratch.len() < body.len();
-        if is_smaller {
-            body.clear();
-            body.extend_from_slice(scratch);
-        }
-        scratch.clear();
-        scratch.shrink_to(KEPT_SCRATCH);
-        (body.freeze(), if is_smaller { codec } else { Codec::None })
-    })
 }

@@ -1,78 +1,107 @@
 //! Ending back-offs, and records that have run out of time.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use ottla_protocol::{Code, Failure, Kind, after};
+use ottla_protocol::{Code, Failure, Kind, after, earliest};
 
 use super::Dispatcher;
-use super::batch::Stage;
+use super::batch::Batch;
+use crate::Settings;
 use crate::intake::LaneId;
 
+/// A batch expires as a whole, by its first record. So one that cannot leave takes no more records
+/// after this fraction of the delivery time-out, or the last would get no time at all.
+const OPEN_FOR_ONE_IN: u32 = 16;
+
 impl Dispatcher {
-    pub(super) fn sweep(&mut self, now: Instant) {
-        if self.next_sweep.take_if(|at| *at <= now).is_none() {
+    pub(super) fn set_alarm(&mut self, lane: LaneId) {
+        let Some(partition) = self.partitions.get_mut(&lane) else {
+            return;
+        };
+        let max_age = max_open_age(&self.intake.settings);
+        let due = earliest([
+            partition.oldest().map(|batch| batch.deadline),
+            partition.open.map(|open| after(open.since, max_age)),
+            partition.backoff_until,
+        ]);
+        if partition.alarm == due {
             return;
         }
-        for partition in self.partitions.values_mut() {
-            partition.backoff_until.take_if(|until| *until <= now);
+        if let Some(old) = std::mem::replace(&mut partition.alarm, due) {
+            self.alarms.remove(&(old, lane));
         }
-        for lane in self.lanes_with_records() {
-            self.expire(lane, now);
-            self.review(lane, now);
-        }
+        self.alarms.extend(due.map(|due| (due, lane)));
     }
 
-    /// A batch in flight expires too: its reply may be a whole request time-out away.
-    fn expire(&mut self, lane: LaneId, now: Instant) {
-        let timeout = self.intake.settings.delivery_timeout;
-        let open = self.partitions[&lane].open;
-        if open.is_some_and(|open| after(open.since, timeout) <= now) {
-            self.collect(lane, true);
-        }
-        let partition = &self.partitions[&lane];
-        if partition.batches.iter().any(|batch| batch.deadline <= now) {
-            let message = format!(
-                "records for {} were not acknowledged within {timeout:?} (delivery.timeout.ms)",
-                partition.lane.place
-            );
-            self.fail_batches(lane, &Failure::new(Kind::Timeout, message), |batch| {
-                batch.deadline <= now
-            });
+    pub(super) fn ring_alarms(&mut self, now: Instant) {
+        let max_age = max_open_age(&self.intake.settings);
+        while let Some(&(due, lane)) = self.alarms.first()
+            && due <= now
+        {
+            self.alarms.pop_first();
+            let Some(partition) = self.partitions.get_mut(&lane) else {
+                continue;
+            };
+            partition.alarm = None;
+            partition.backoff_until.take_if(|until| *until <= now);
+            if partition
+                .open
+                .is_some_and(|open| after(open.since, max_age) <= now)
+            {
+                self.collect(lane, true);
+            }
+            self.expire(lane, now);
+            self.review(lane, now);
         }
     }
 
     /// The best account of why a partition's records are not moving.
     pub(super) fn trouble_of(&self, lane: LaneId) -> Option<Failure> {
         let (partition, topic) = (self.partitions.get(&lane)?, self.topics.get(&lane.0)?);
-        let place = &partition.lane.place;
         let Some(leader) = partition.leader else {
-            let leaderless =
-                || Failure::refused(Code::LeaderNotAvailable, format!("{place} has no leader"));
+            let message = format!("{} has no leader", partition.lane.place);
+            let leaderless = || Failure::refused(Code::LeaderNotAvailable, message);
             return Some(topic.lanes.trouble().unwrap_or_else(leaderless));
         };
-        let refusal = partition
-            .lane
-            .trouble()
-            .map(|refusal| topic.explain(refusal));
         let unreachable = self
             .brokers
             .get(&leader)
             .and_then(|broker| broker.trouble.clone());
-        let coordination = self
-            .transactions
-            .as_ref()
-            .and_then(|open| open.trouble.clone());
         let known = unreachable
             .or(topic.lanes.trouble())
-            .or(refusal)
+            .or(partition.lane.trouble())
             .or(self.identity.trouble.clone())
-            .or(coordination);
+            .or(self.coordinator_trouble());
 
-        let oldest = partition.batches.iter().find(|batch| !batch.has_ended());
-        let message = match oldest.map(|batch| batch.stage) {
-            Some(Stage::InFlight { .. }) => format!("broker {leader} has not answered"),
-            _ => format!("broker {leader} has not taken them yet"),
+        let message = match partition.oldest().is_some_and(Batch::is_in_flight) {
+            true => format!("broker {leader} has not answered"),
+            false => format!("broker {leader} has not taken them yet"),
         };
         Some(known.unwrap_or_else(|| Failure::new(Kind::Timeout, message).at_broker(Some(leader))))
     }
+
+    /// A batch in flight expires too: its reply may be a whole request time-out away.
+    fn expire(&mut self, lane: LaneId, now: Instant) {
+        let partition = &self.partitions[&lane];
+        if partition
+            .oldest()
+            .is_none_or(|oldest| now < oldest.deadline)
+        {
+            return;
+        }
+        let message = format!(
+            "records for {} were not acknowledged within {:?} (delivery.timeout.ms)",
+            partition.lane.place, self.intake.settings.delivery_timeout
+        );
+        let failure = Failure::new(Kind::Timeout, message).after(self.trouble_of(lane).as_ref());
+        if let Some(partition) = self.partitions.get_mut(&lane) {
+            partition.fail_expired(now, &failure, &self.intake);
+        }
+    }
+}
+
+fn max_open_age(settings: &Settings) -> Duration {
+    let stuck_for = settings.delivery_timeout / OPEN_FOR_ONE_IN;
+    let age = settings.linger.saturating_add(stuck_for);
+    age.min(settings.delivery_timeout)
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use ottla_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
-use ottla_protocol::{Code, Failure};
+use ottla_protocol::{Code, Failure, Kind};
 use ottla_records::Stamp;
 
 #[derive(Debug, Default)]
@@ -31,6 +31,13 @@ impl Identity {
     pub(super) fn need(&mut self) {
         if let State::Absent = self.state {
             self.state = State::Needed { not_before: None };
+        }
+    }
+
+    /// Notes that no record is waiting, so that an idle producer does not ask for ever.
+    pub(super) fn stop_asking(&mut self) {
+        if let State::Needed { .. } = self.state {
+            self.state = State::Absent;
         }
     }
 
@@ -122,10 +129,10 @@ pub(crate) fn read_identity(response: &InitProducerIdResponse) -> Result<Stamp, 
     })
 }
 
-/// Adds the way out to a broker's refusal of idempotence. A broker that is only out of reach has
-/// refused nothing.
+/// Adds the way out to a broker's refusal of idempotence. A broker that is out of reach, or that
+/// does not know the client, has not refused that.
 pub(super) fn without_idempotence(cause: &Failure) -> Failure {
-    if cause.is_retriable() {
+    if cause.is_retriable() || matches!(cause.kind(), Kind::Authentication | Kind::Config) {
         return cause.clone();
     }
     let message = "the broker refuses idempotent writes; allow them, or set enable.idempotence=false \

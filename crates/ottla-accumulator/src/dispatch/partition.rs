@@ -1,15 +1,16 @@
-//! One partition's batches, in order: which may be sent, under which sequence, and how they end.
+//! One partition's batches, in order: which may be sent, and how they end.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ottla_protocol::{BrokerId, Failure, Kind, Outcome, ProduceBatch, Uuid, earliest};
+use ottla_protocol::{BrokerId, Failure, Metadata, Outcome, ProduceBatch, Uuid};
 use ottla_records::{Header, Stamp};
 
-use super::RequestId;
-use super::batch::{Batch, Stage};
+use super::batch::{Batch, Flight, Stage};
+use super::sequence::Sequence;
+use super::{Compressed, RequestId};
 use crate::Intake;
 use crate::intake::{Ack, Glimpse, Lane};
 
@@ -29,31 +30,19 @@ pub(super) struct Partition {
     pub(super) queued_at: Option<BrokerId>,
     /// Oldest first. One that has ended stays until all before it have.
     pub(super) batches: VecDeque<Batch>,
+    /// How many of them are in flight.
+    in_flight: usize,
     pub(super) open: Option<Glimpse>,
     /// Whether the open batch has stopped lingering.
     pub(super) is_ripe: bool,
     pub(super) backoff_until: Option<Instant>,
+    /// The partition's entry among the dispatcher's alarms.
+    pub(super) alarm: Option<Instant>,
     /// The last acknowledgement, if nothing has failed since.
     acknowledged_at: Option<Instant>,
-    sequence: Sequence,
+    pub(super) sequence: Sequence,
     /// The first failure since the dispatcher last looked.
     pub(super) new_failure: Option<Failure>,
-}
-
-#[derive(Debug, Clone, Copy)]
-enum Sequence {
-    /// The next batch starts at 0, under another identity than this one.
-    Fresh {
-        spent: Option<Stamp>,
-    },
-    Running {
-        next: Stamp,
-    },
-    /// A stamped batch has failed, and its numbers must never stand for other records. The batches
-    /// that are already stamped go first, and then the sequence starts afresh.
-    Broken {
-        spent: Stamp,
-    },
 }
 
 /// What a partition could send next.
@@ -73,9 +62,11 @@ impl Partition {
             leader: None,
             queued_at: None,
             batches: VecDeque::new(),
+            in_flight: 0,
             open: None,
             is_ripe: false,
             backoff_until: None,
+            alarm: None,
             acknowledged_at: None,
             sequence: Sequence::Fresh { spent: None },
             new_failure: None,
@@ -86,21 +77,31 @@ impl Partition {
         !self.batches.is_empty() || self.open.is_some()
     }
 
+    pub(super) fn has_in_flight(&self) -> bool {
+        self.in_flight > 0
+    }
+
+    /// The oldest batch that has no outcome.
+    pub(super) fn oldest(&self) -> Option<&Batch> {
+        self.batches.iter().find(|batch| !batch.has_ended())
+    }
+
     /// Without idempotence only one batch is ever in flight, since a retry would change the order.
     pub(super) fn next(&self, is_idempotent: bool, now: Instant) -> Next {
         let window = self.batches.iter().take(REMEMBERED_BATCHES);
-        let index = window
-            .take_while(|batch| batch.stage != Stage::Waiting)
-            .count();
-        let may_pipeline = is_idempotent
-            && matches!(self.sequence, Sequence::Running { .. })
-            && self
-                .acknowledged_at
-                .is_some_and(|at| now < at + STATE_TRUSTED_FOR);
+        let sent = window.take_while(|batch| batch.stage != Stage::Waiting);
+        let in_flight_ahead = sent.clone().filter(|batch| batch.is_in_flight()).count();
+        let index = sent.count();
+
+        let is_trusted = self
+            .acknowledged_at
+            .is_some_and(|at| now < at + STATE_TRUSTED_FOR);
+        let is_running = matches!(self.sequence, Sequence::Running { .. });
+        let may_pipeline = is_idempotent && is_running && is_trusted;
+        let may_join_flight = may_pipeline && in_flight_ahead == self.in_flight;
         let is_blocked = self.backoff_until.is_some()
             || index >= REMEMBERED_BATCHES
-            || (!may_pipeline && self.has_in_flight())
-            || self.batches.range(index..).any(Batch::is_in_flight);
+            || (self.has_in_flight() && !may_join_flight);
         match self.batches.get(index) {
             _ if is_blocked => Next::Nothing,
             Some(batch) if batch.body.is_some() => Next::Closed(index),
@@ -109,26 +110,18 @@ impl Partition {
         }
     }
 
-    /// Gives the batch its sequence, unless it has one. `identity` gives a producer id and epoch
-    /// other than the spent ones. Says whether the batch is stamped now.
-    pub(super) fn stamp(
-        &mut self,
-        index: usize,
-        identity: impl FnOnce(Option<Stamp>) -> Option<Stamp>,
-    ) -> bool {
-        let batch = &mut self.batches[index];
-        if batch.stamp.is_none() {
-            batch.stamp = match self.sequence {
-                Sequence::Fresh { spent } => identity(spent),
-                Sequence::Running { next } => Some(next),
-                Sequence::Broken { .. } => None,
-            };
-            if let Some(stamp) = batch.stamp {
-                let next = stamp.advanced(batch.header.count);
-                self.sequence = Sequence::Running { next };
-            }
+    /// Gives a batch its body, unless it expired while that was being compressed.
+    pub(super) fn put_body(&mut self, compressed: Compressed) {
+        let index = self
+            .batches
+            .partition_point(|batch| batch.fate.id < compressed.batch);
+        if let Some(batch) = self.batches.get_mut(index)
+            && batch.fate.id == compressed.batch
+            && !batch.has_ended()
+        {
+            batch.header.codec = compressed.codec;
+            batch.body = Some(compressed.body);
         }
-        batch.stamp.is_some()
     }
 
     /// Marks the batch as sent, and gives its bytes.
@@ -139,12 +132,13 @@ impl Partition {
         broker: BrokerId,
         transactional: bool,
     ) -> ProduceBatch {
-        let batch = &mut self.batches[index];
-        batch.stage = Stage::InFlight {
+        let flight = Flight {
             request,
             broker,
             was_oldest: index == 0,
         };
+        let batch = self.set_stage(index, Stage::InFlight(flight));
+        batch.fate.mark_sent();
         let header = Header {
             stamp: batch.stamp.unwrap_or(Stamp::NONE),
             transactional,
@@ -159,15 +153,17 @@ impl Partition {
         }
     }
 
-    /// The batch that `request` carries, unless it has been given up since.
-    pub(super) fn sent_in(&self, request: RequestId) -> Option<usize> {
-        let carries = |batch: &Batch| matches!(batch.stage, Stage::InFlight { request: id, .. } if id == request);
-        self.batches.iter().position(carries)
+    /// Takes the batch that `request` carries out of flight, unless it has been given up since.
+    pub(super) fn land(&mut self, request: RequestId) -> Option<(usize, Flight)> {
+        let (index, flight) = self
+            .flights()
+            .find(|(_, flight)| flight.request == request)?;
+        self.set_stage(index, Stage::Waiting);
+        Some((index, flight))
     }
 
     pub(super) fn succeed(&mut self, index: usize, ack: Ack, intake: &Intake, now: Instant) {
-        let batch = &mut self.batches[index];
-        batch.stage = Stage::Written;
+        let batch = self.set_stage(index, Stage::Written);
         batch.body = None;
         intake.resolve(&batch.fate, batch.records.clone(), Ok(ack));
         if self.acknowledged_at.replace(now).is_none() {
@@ -177,8 +173,17 @@ impl Partition {
 
     /// Puts a batch back in its place. It goes again, alone, once nothing else is in flight.
     pub(super) fn put_back(&mut self, index: usize) {
-        self.batches[index].stage = Stage::Waiting;
-        self.acknowledged_at = None;
+        self.set_stage(index, Stage::Waiting);
+        self.distrust_state();
+    }
+
+    /// Puts the parts of a batch that has landed in its place.
+    pub(super) fn replace(&mut self, index: usize, parts: Vec<Batch>) {
+        self.batches.remove(index);
+        for part in parts.into_iter().rev() {
+            self.batches.insert(index, part);
+        }
+        self.distrust_state();
     }
 
     pub(super) fn fail(&mut self, index: usize, failure: &Failure, intake: &Intake) {
@@ -193,126 +198,94 @@ impl Partition {
         reasons: Vec<(Range<u32>, Failure)>,
         intake: &Intake,
     ) {
-        let batch = &mut self.batches[index];
-        let may_be_written = batch.may_be_written || batch.is_in_flight();
-        let (outcome, told) = match may_be_written {
-            true => (Outcome::Unknown, "may not have been written"),
-            false => (Outcome::NotWritten, "were not written"),
-        };
-        if let Some((_, failure)) = reasons.first() {
-            tracing::warn!("{} records {told}: {failure}", batch.records.len());
-        }
-        batch.stage = Stage::Failed;
+        let was_in_flight = self.batches[index].is_in_flight();
+        let batch = self.set_stage(index, Stage::Failed);
+        batch.may_be_written |= was_in_flight;
         batch.body = None;
+        let outcome = match batch.may_be_written {
+            true => Outcome::Unknown,
+            false => Outcome::NotWritten,
+        };
         for (records, failure) in reasons {
             let failure = failure.in_partition(&self.lane.place).with_outcome(outcome);
             self.new_failure.get_or_insert_with(|| failure.clone());
-            intake.resolve(&batch.fate, records, Err(failure));
+            intake.resolve(&self.batches[index].fate, records, Err(failure));
         }
+        self.break_sequence(index);
+    }
 
-        let Some(spent) = batch.stamp else { return };
-        self.break_sequence(spent);
-        // The broker takes nothing past a gap, and this one can never be filled.
-        if !may_be_written {
-            for later in self.batches.range_mut(index + 1..) {
-                later.stamp_is_void = later.stamp.is_some();
+    pub(super) fn fail_expired(&mut self, now: Instant, failure: &Failure, intake: &Intake) {
+        for index in 0..self.batches.len() {
+            match &self.batches[index] {
+                batch if batch.has_ended() => {}
+                batch if batch.deadline <= now => self.fail(index, failure, intake),
+                _ => return,
             }
         }
     }
 
-    /// Takes in that the broker expects another sequence than the oldest batch's, which is unwritten.
-    pub(super) fn void_stamp(&mut self, index: usize) {
-        let batch = &mut self.batches[index];
-        batch.stamp_is_void = true;
-        if let Some(spent) = batch.stamp {
-            self.break_sequence(spent);
+    /// Takes in the latest word on the partition's topic and leader.
+    pub(super) fn follow_leader(&mut self, metadata: &Metadata) {
+        let place = &self.lane.place;
+        let Some(topic) = metadata.topics.get(&place.topic) else {
+            return;
+        };
+        let leader = topic
+            .leader(place.partition)
+            .and_then(|leader| leader.broker);
+        if topic.replaces(self.topic_id) {
+            tracing::warn!(
+                "the topic of {place} was deleted and created again; unsent records go to the new one"
+            );
+            self.distrust_state();
+        }
+        self.topic_id = topic.id;
+        if leader != self.leader {
+            self.leader = leader;
+            self.queued_at = None;
+            // The back-off was for the old leader's sake.
+            self.backoff_until = None;
+            self.distrust_state();
         }
     }
 
     /// Gives up on requests to a broker that no longer leads. A frozen one would hold them until
     /// they time out, and the new leader recognises whatever the old one had written.
     pub(super) fn recall_from_old_leader(&mut self) {
-        for index in 0..self.batches.len() {
-            let batch = &mut self.batches[index];
-            if matches!(batch.stage, Stage::InFlight { broker, .. } if Some(broker) != self.leader)
-            {
-                batch.may_be_written = true;
-                self.put_back(index);
-            }
+        let astray = self
+            .flights()
+            .filter(|(_, flight)| Some(flight.broker) != self.leader);
+        for (index, _) in astray.collect::<Vec<_>>() {
+            self.batches[index].may_be_written = true;
+            self.put_back(index);
         }
     }
 
-    /// The broker knows nothing of this producer any more.
+    /// Allows one batch in flight until the next acknowledgement, since the broker may know nothing
+    /// of this producer.
     pub(super) fn distrust_state(&mut self) {
         self.acknowledged_at = None;
     }
 
-    /// Starts at sequence 0 under the producer's next identity. The partition holds no batch.
-    pub(super) fn restart_sequence(&mut self) {
-        self.sequence = Sequence::Fresh { spent: None };
-        self.acknowledged_at = None;
-    }
-
-    /// Drops the batches that have ended, and restarts a broken sequence once that is safe.
+    /// Restarts a broken sequence once that is safe, and drops the batches that have ended.
     pub(super) fn tidy(&mut self, intake: &Intake) {
-        while self
-            .batches
-            .pop_front_if(|batch| batch.has_ended())
-            .is_some()
-        {}
-        let Sequence::Broken { spent } = self.sequence else {
-            return;
-        };
-        let oldest_may_land = |oldest: &Batch| oldest.stamp.is_some() && !oldest.stamp_is_void;
-        if self.has_in_flight() || self.batches.front().is_some_and(oldest_may_land) {
-            return;
+        self.mend_sequence(intake);
+        while self.batches.front().is_some_and(Batch::has_ended) {
+            self.batches.pop_front();
         }
-        self.renumber(intake);
-        self.batches.retain(|batch| !batch.has_ended());
-        self.sequence = Sequence::Fresh { spent: Some(spent) };
-        self.acknowledged_at = None;
     }
 
-    /// When a batch next expires or a back-off ends.
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        let oldest = self.batches.iter().find(|batch| !batch.has_ended());
-        earliest([oldest.map(|batch| batch.deadline), self.backoff_until])
+    fn flights(&self) -> impl Iterator<Item = (usize, Flight)> {
+        let batches = self.batches.iter().enumerate();
+        let flights = batches.filter_map(|(index, batch)| Some((index, batch.flight()?)));
+        flights.take(self.in_flight)
     }
 
-    pub(super) fn has_in_flight(&self) -> bool {
-        self.batches.iter().any(Batch::is_in_flight)
-    }
-
-    fn break_sequence(&mut self, spent: Stamp) {
-        self.sequence = Sequence::Broken { spent };
-        self.acknowledged_at = None;
-    }
-
-    /// Frees the stamped batches for new numbers, but fails those that this could double or reorder.
-    fn renumber(&mut self, intake: &Intake) {
-        let last_written = self
-            .batches
-            .iter()
-            .rposition(|batch| batch.stage == Stage::Written);
-        // From the back, so that a failure here does not void the stamps behind it.
-        for index in (0..self.batches.len()).rev() {
-            let batch = &mut self.batches[index];
-            if batch.has_ended() || batch.stamp.is_none() {
-                continue;
-            }
-            batch.may_be_written &= !batch.stamp_is_void;
-            (batch.stamp, batch.stamp_is_void) = (None, false);
-            let danger = match last_written {
-                _ if batch.may_be_written => "could write them twice",
-                Some(written) if written > index => "would put them behind later records",
-                _ => continue,
-            };
-            let message = format!(
-                "the broker lost track of this producer's sequence for {}, \
-                 and sending these records again {danger}",
-                self.lane.place
-            );
-            self.fail(index, &Failure::new(Kind::Broker, message), intake);
-        }
+    fn set_stage(&mut self, index: usize, stage: Stage) -> &mut Batch {
+        let batch = &mut self.batches[index];
+        self.in_flight -= usize::from(batch.is_in_flight());
+        batch.stage = stage;
+        self.in_flight += usize::from(batch.is_in_flight());
+        batch
     }
 }

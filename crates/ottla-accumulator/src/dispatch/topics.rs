@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ottla_protocol::{Code, Failure, Metadata, TopicName, after, earliest};
+use ottla_protocol::{Metadata, TopicName, after, earliest};
 
-use super::partition::Partition;
 use super::{Dispatcher, Output};
 use crate::TopicLanes;
 use crate::intake::LaneId;
 
 /// Unkeyed records avoid a partition without a leader, so nothing else would notice its return.
 const LEADERLESS_RECHECK: Duration = Duration::from_secs(5);
+
+/// The setting may have been changed since it was read, or the reading may have failed.
+const SETTING_TRUSTED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(super) struct Topic {
@@ -23,30 +25,11 @@ pub(super) struct Topic {
     min_insync_replicas: MinInsyncReplicas,
 }
 
-#[derive(Debug)]
-enum MinInsyncReplicas {
-    Unasked,
-    Unknown,
-    Known(String),
-}
-
-impl Topic {
-    /// Adds the topic's own setting to a refusal that it caused.
-    pub(super) fn explain(&self, refusal: Failure) -> Failure {
-        match (refusal.code(), &self.min_insync_replicas) {
-            (
-                Some(Code::NotEnoughReplicas | Code::NotEnoughReplicasAfterAppend),
-                MinInsyncReplicas::Known(value),
-            ) => {
-                let message = format!(
-                    "topic {} has min.insync.replicas={value}",
-                    self.lanes.name()
-                );
-                Failure::new(refusal.kind(), message).after(Some(&refusal))
-            }
-            _ => refusal,
-        }
-    }
+/// The topic's setting, read only to explain a refusal.
+#[derive(Debug, Default)]
+struct MinInsyncReplicas {
+    value: Option<String>,
+    asked_at: Option<Instant>,
 }
 
 impl Dispatcher {
@@ -60,7 +43,7 @@ impl Dispatcher {
 
         let is_idempotent = self.is_idempotent();
         for partition in self.partitions.values_mut() {
-            follow_leader(partition, &self.metadata);
+            partition.follow_leader(&self.metadata);
             if is_idempotent && partition.leader.is_some() {
                 partition.recall_from_old_leader();
             }
@@ -79,23 +62,25 @@ impl Dispatcher {
 
     /// Takes in the answer to [`Output::ReadMinInsyncReplicas`].
     pub fn on_min_insync_replicas(&mut self, name: &TopicName, value: String) {
-        if let Some(topic) = self
-            .topics
-            .values_mut()
-            .find(|topic| topic.lanes.name() == name)
-        {
-            topic.min_insync_replicas = MinInsyncReplicas::Known(value);
+        let mut topics = self.topics.values_mut();
+        if let Some(topic) = topics.find(|topic| topic.lanes.name() == name) {
+            topic.min_insync_replicas.value = Some(value);
         }
     }
 
-    pub(super) fn ask_for_min_insync_replicas(&mut self, lane: LaneId) {
-        if let Some(topic) = self.topics.get_mut(&lane.0)
-            && let MinInsyncReplicas::Unasked = topic.min_insync_replicas
+    /// The setting as far as it is known. It is read for the next refusal's sake.
+    pub(super) fn min_insync_replicas(&mut self, lane: LaneId, now: Instant) -> Option<&str> {
+        let topic = self.topics.get_mut(&lane.0)?;
+        let setting = &mut topic.min_insync_replicas;
+        if setting
+            .asked_at
+            .is_none_or(|at| at + SETTING_TRUSTED_FOR <= now)
         {
-            topic.min_insync_replicas = MinInsyncReplicas::Unknown;
-            self.outputs
-                .push(Output::ReadMinInsyncReplicas(topic.lanes.name().clone()));
+            setting.asked_at = Some(now);
+            let name = topic.lanes.name().clone();
+            self.outputs.push(Output::ReadMinInsyncReplicas(name));
         }
+        setting.value.as_deref()
     }
 
     pub(super) fn want_metadata(&mut self, awaited: Vec<Arc<TopicLanes>>, now: Instant) {
@@ -108,7 +93,7 @@ impl Dispatcher {
                 lanes,
                 last_used: now,
                 is_awaited: true,
-                min_insync_replicas: MinInsyncReplicas::Unasked,
+                min_insync_replicas: MinInsyncReplicas::default(),
             });
             (topic.last_used, topic.is_awaited) = (now, true);
         }
@@ -178,30 +163,5 @@ impl Dispatcher {
         known
             .flat_map(|topic| &topic.leaders)
             .any(|leader| leader.broker.is_none())
-    }
-}
-
-pub(super) fn follow_leader(partition: &mut Partition, metadata: &Metadata) {
-    let place = &partition.lane.place;
-    let Some(topic) = metadata.topics.get(&place.topic) else {
-        return;
-    };
-    let leader = topic
-        .leader(place.partition)
-        .and_then(|leader| leader.broker);
-    if topic.replaces(partition.topic_id) {
-        tracing::warn!(
-            "topic {} was deleted and created again; unsent records go to the new one",
-            place.topic
-        );
-        partition.distrust_state();
-    }
-    partition.topic_id = topic.id;
-    if leader != partition.leader {
-        partition.leader = leader;
-        partition.queued_at = None;
-        // The back-off was for the old leader's sake.
-        partition.backoff_until = None;
-        partition.distrust_state();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
@@ -37,6 +37,7 @@ pub(crate) struct Fate {
     pub(crate) lane: Arc<Lane>,
     /// Written under the lane's lock, and final once the batch has left the lane.
     pub(super) records: AtomicU32,
+    was_sent: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -76,8 +77,17 @@ impl Fate {
             id,
             lane,
             records: AtomicU32::new(0),
+            was_sent: AtomicBool::new(false),
             state: Mutex::default(),
         }
+    }
+
+    pub(crate) fn mark_sent(&self) {
+        self.was_sent.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn was_sent(&self) -> bool {
+        self.was_sent.load(Ordering::Relaxed)
     }
 
     pub(super) fn unresolved(&self) -> u32 {
@@ -146,10 +156,10 @@ impl Receipt {
 
     /// The record's outcome. A failure that is returned here counts as seen.
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Written, Failure>> {
-        let outcome = self.outcome(Some(cx.waker()));
-        outcome.map_or(Poll::Pending, |outcome| {
-            Poll::Ready(outcome.map_err(|failed| failed.see_one()))
-        })
+        match self.outcome(Some(cx.waker())) {
+            Some(outcome) => Poll::Ready(outcome.map_err(|failed| failed.see_one())),
+            None => Poll::Pending,
+        }
     }
 
     /// As [`Receipt::poll`], without waiting.

@@ -1,10 +1,10 @@
 //! One partition's open batch, which senders write into.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use ottla_memory::{Buffer, lock};
+use ottla_memory::{Buffer, OVERHEAD, lock};
 use ottla_protocol::{Failure, TopicPartition};
 use ottla_records::{BodyWriter, NewRecord};
 
@@ -12,6 +12,9 @@ use super::{Blocked, Fate, Intake, Receipt};
 
 /// A lane's place among all of a producer's: its topic's number and its partition.
 pub(crate) type LaneId = (u64, i32);
+
+/// Later than any batch.
+const NONE_OVERDUE: u64 = u64::MAX;
 
 /// The way into one partition. It has a cache line to itself, so that senders on neighbouring
 /// partitions do not slow each other.
@@ -23,6 +26,8 @@ pub(crate) struct Lane {
     pub(super) turn: AtomicU32,
     /// How many batches have no outcome yet.
     pub(super) backlog: AtomicU32,
+    /// The number of the open batch while that is overdue, and otherwise `NONE_OVERDUE`.
+    pub(super) overdue: AtomicU64,
     pub(super) has_leader: AtomicBool,
     pub(crate) id: LaneId,
     pub(crate) place: TopicPartition,
@@ -63,7 +68,7 @@ pub(crate) struct Glimpse {
 pub(super) struct Limits {
     /// The most bytes in the body of a batch of several records.
     pub(super) body_len: usize,
-    /// If set, the budget already holds this many bytes for this record and those that follow it.
+    /// If set, the budget already holds this many bytes for a batch that this record opens.
     pub(super) reserved: Option<usize>,
 }
 
@@ -73,6 +78,7 @@ impl Lane {
             batches: Mutex::default(),
             turn: AtomicU32::new(0),
             backlog: AtomicU32::new(0),
+            overdue: AtomicU64::new(NONE_OVERDUE),
             has_leader: AtomicBool::new(false),
             id,
             place,
@@ -140,8 +146,17 @@ impl Lane {
             .map_or(0, |open| open.body.len())
     }
 
-    pub(crate) fn end_turn(&self) {
-        self.turn.fetch_add(1, Ordering::Relaxed);
+    /// Sends sticky senders elsewhere, because this open batch is ready to leave and may be stuck.
+    pub(crate) fn mark_overdue(&self, batch: u64) {
+        let batches = lock(&self.batches);
+        if batches
+            .open
+            .as_ref()
+            .is_some_and(|open| open.fate.id == batch)
+        {
+            self.overdue.store(batch, Ordering::Relaxed);
+            self.turn.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     /// Why the partition's records are not moving, if that is known.
@@ -162,29 +177,24 @@ impl Lane {
         limits: Limits,
         since: impl FnOnce() -> Instant,
     ) -> Result<&'a mut RawBatch, Blocked> {
-        let has_grown = batches
-            .open
-            .as_mut()
-            .is_some_and(|open| open.grow(intake, record_len, limits));
-        if has_grown {
-            return Ok(batches.open.as_mut().expect("it has just grown"));
-        }
-        if batches.open.is_some() {
+        let since = since();
+        let room = intake.room_for(since).saturating_sub(OVERHEAD);
+        let take = |len| (len <= room).then(|| intake.budget.try_take(len)).flatten();
+        if let Some(open) = &mut batches.open {
+            if open.grow(record_len, limits.body_len, take) {
+                return Ok(batches.open.as_mut().expect("it has just grown"));
+            }
             self.hand_over(batches, intake);
         }
 
         // Guessing from the last batch saves copies. With many partitions, wrong guesses alone
         // could use up the budget.
-        let budget = &intake.budget;
         let guess = (batches.last_len + batches.last_len / 8).min(limits.body_len);
-        let guess = if guess <= budget.room() / 2 { guess } else { 0 };
+        let guess = if guess <= room / 2 { guess } else { 0 };
         let body = match limits.reserved {
-            Some(reserved) => budget.take(reserved.min(limits.body_len).max(record_len)),
-            None => budget
-                .try_take(guess.max(record_len))
-                .ok_or(Blocked::Room)?,
+            Some(reserved) => intake.budget.take(reserved),
+            None => take(guess.max(record_len)).ok_or(Blocked::Room(record_len + OVERHEAD))?,
         };
-        let since = since();
         Ok(batches.open.insert(RawBatch {
             fate: intake.open_batch(self, since).map_err(Blocked::Failed)?,
             room: body.capacity().min(limits.body_len),
@@ -205,23 +215,29 @@ impl Lane {
         if let Some(open) = batches.open.take() {
             batches.last_len = open.body.len();
             batches.full.push(open);
-            self.end_turn();
+            self.overdue.store(NONE_OVERDUE, Ordering::Relaxed);
+            self.turn.fetch_add(1, Ordering::Relaxed);
         }
     }
 }
 
 impl RawBatch {
-    /// Moves the body to a larger buffer, unless the batch is full or the budget has no room.
-    fn grow(&mut self, intake: &Intake, record_len: usize, limits: Limits) -> bool {
+    /// Moves the body to a larger buffer, unless the batch is full or `take` has none.
+    fn grow(
+        &mut self,
+        record_len: usize,
+        max_len: usize,
+        take: impl FnOnce(usize) -> Option<Buffer>,
+    ) -> bool {
         let needed = self.body.len() + record_len;
-        if needed > limits.body_len {
+        if needed > max_len {
             return false;
         }
-        let Some(mut larger) = intake.budget.try_take((2 * needed).min(limits.body_len)) else {
+        let Some(mut larger) = take((2 * needed).min(max_len)) else {
             return false;
         };
         larger.extend_from_slice(&self.body);
-        self.room = larger.capacity().min(limits.body_len);
+        self.room = larger.capacity().min(max_len);
         self.body = larger;
         true
     }

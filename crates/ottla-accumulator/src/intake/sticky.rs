@@ -1,5 +1,6 @@
 //! Where records without a key go.
 
+use std::cmp::Reverse;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Lane, TopicLanes};
@@ -8,7 +9,7 @@ use super::{Lane, TopicLanes};
 const CANDIDATES: usize = 8;
 
 /// One sender's current partition (KIP-480). It stays for one turn of that partition's lane, and
-/// then moves to the least backlogged of the next few, which keeps it off slow brokers (KIP-794).
+/// then moves to the least behind of the next few, which keeps it off slow brokers (KIP-794).
 #[derive(Debug)]
 pub struct Sticky(
     /// The partition in the high half, and its lane's turn in the low.
@@ -43,9 +44,14 @@ impl Sticky {
                 .lane(partition)
                 .filter(|lane| lane.has_leader.load(Ordering::Relaxed))
         };
-        let backlog = |lane: &Lane| lane.backlog.load(Ordering::Relaxed);
+        // A lane whose broker is out of reach has a backlog of only one batch, and a turn that does
+        // not end. What gives it away is that its batch has been overdue the longest.
+        let slowness = |lane: &Lane| {
+            let overdue = lane.overdue.load(Ordering::Relaxed);
+            (Reverse(overdue), lane.backlog.load(Ordering::Relaxed))
+        };
         let candidates = (1..=count).map(next).filter_map(led).take(CANDIDATES);
-        let best = candidates.min_by_key(|lane| backlog(lane));
+        let best = candidates.min_by_key(|lane| slowness(lane));
         let partition = best.map_or(next(1), |lane| lane.place.partition as u32);
 
         let turn = topic

@@ -1,10 +1,10 @@
 //! Running the application's callbacks, away from the protocol's tasks.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
 use ottla_accumulator::Receipt;
-use ottla_memory::Budget;
+use ottla_memory::{Budget, lock};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{Result, Written};
@@ -14,10 +14,11 @@ type Job = Box<dyn FnOnce() + Send>;
 /// What a waiting callback takes beyond its own captures.
 const CALLBACK_OVERHEAD: usize = 128;
 
-/// One task for all of a producer's callbacks, on the runtime of the first send that has one.
+/// One task for all of a producer's callbacks, on the runtime of the first send that has one. If that
+/// runtime ends, the next such send starts another.
 #[derive(Debug, Default)]
 pub(super) struct Callbacks {
-    queue: OnceLock<mpsc::UnboundedSender<Job>>,
+    queue: Mutex<Option<mpsc::UnboundedSender<Job>>>,
 }
 
 impl Callbacks {
@@ -30,7 +31,7 @@ impl Callbacks {
         callback: impl FnOnce(Result<Written>) + Send + 'static,
     ) {
         let charge = budget.reserve(size_of_val(&callback) + CALLBACK_OVERHEAD);
-        let queue = self.queue.get_or_init(start).clone();
+        let queue = self.live_queue();
         receipt.listen(move |mut receipt| {
             let job = move || {
                 // A failure counts as seen only here, in case the runtime ends before this runs.
@@ -46,12 +47,19 @@ impl Callbacks {
 
     /// Waits for the callbacks of all the records that have their outcome.
     pub(super) async fn drained(&self) {
-        if let Some(queue) = self.queue.get() {
-            let (reached, reaching) = oneshot::channel::<()>();
-            // Whether it runs or is dropped, the sender goes, and that ends the wait.
-            drop(queue.send(Box::new(move || drop(reached))));
-            let _ = reaching.await;
-        }
+        let Some(queue) = lock(&self.queue).clone() else {
+            return;
+        };
+        let (reached, reaching) = oneshot::channel::<()>();
+        // Whether it runs or is dropped, the sender goes, and that ends the wait.
+        drop(queue.send(Box::new(move || drop(reached))));
+        let _ = reaching.await;
+    }
+
+    fn live_queue(&self) -> mpsc::UnboundedSender<Job> {
+        let mut queue = lock(&self.queue);
+        queue.take_if(|queue| queue.is_closed());
+        queue.get_or_insert_with(start).clone()
     }
 }
 

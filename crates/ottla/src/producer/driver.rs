@@ -9,7 +9,7 @@ use ottla_connection::{Alarm, Options, now};
 use ottla_protocol::messages::{InitProducerIdResponse, ProduceResponse};
 use ottla_protocol::{BrokerId, Failure, Kind, Produce, TopicName};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, coop};
 
 use super::transaction_driver::{Step, TransactionDriver};
 use crate::io::next_result;
@@ -72,35 +72,45 @@ impl Driver {
     pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
         let (mut alarm, mut outputs) = (Alarm::default(), Vec::new());
         loop {
-            let pool = &self.pool;
-            self.dispatcher
-                .poll(now(), |broker| pool.ready(broker).is_some(), &mut outputs);
-            outputs.drain(..).for_each(|output| self.carry_out(output));
-            if let Some(transactions) = &mut self.transactions {
-                transactions.answer_waiters(&self.dispatcher);
-            }
-            if self.intake.check_open().is_err() && self.dispatcher.is_idle() && commands.is_empty()
-            {
+            self.advance(&mut outputs);
+            let is_shut = self.intake.check_open().is_err();
+            if is_shut && self.dispatcher.is_idle() && commands.is_empty() {
                 break;
             }
 
             let deadline = self.dispatcher.deadline();
+            // A stream of news from other threads must not keep the sockets' tasks from running.
+            let news = coop::cooperative(poll_fn(|cx| self.intake.poll_news(cx, deadline)));
             tokio::select! {
                 biased;
-                Some(command) = commands.recv() => match (command, &mut self.transactions) {
-                    (Command::GiveUp(failure), _) => break self.dispatcher.give_up(&failure, now()),
-                    (Command::Transaction(step), Some(transactions)) => transactions.take(step, &mut self.dispatcher),
-                    (Command::Transaction(_), None) => {}
+                Some(command) = commands.recv() => match command {
+                    Command::GiveUp(failure) => break self.dispatcher.give_up(&failure, now()),
+                    Command::Transaction(step) => self.take_step(step),
                 },
                 () = alarm.until(deadline) => {}
                 metadata = self.in_use.next() => self.dispatcher.on_metadata(metadata, now()),
                 finished = next_result(&mut self.tasks) => self.take_in(finished),
-                () = poll_fn(|cx| self.intake.poll_news(cx, deadline)) => {}
+                () = news => {}
             }
         }
         // `close` returns when the channel closes, and nothing may outlive that.
         self.tasks.shutdown().await;
         drop(self);
+    }
+
+    fn advance(&mut self, outputs: &mut Vec<Output>) {
+        let is_connected = |broker| self.pool.ready(broker).is_some();
+        self.dispatcher.poll(now(), is_connected, outputs);
+        outputs.drain(..).for_each(|output| self.carry_out(output));
+        if let Some(transactions) = &mut self.transactions {
+            transactions.answer_waiters(&self.dispatcher);
+        }
+    }
+
+    fn take_step(&mut self, step: Step) {
+        if let Some(transactions) = &mut self.transactions {
+            transactions.take(step, &mut self.dispatcher);
+        }
     }
 
     fn take_in(&mut self, finished: Finished) {
@@ -164,19 +174,15 @@ impl Driver {
 
     /// The request is queued here and now, not in the task, so that requests keep their order.
     fn produce(&mut self, broker: BrokerId, id: RequestId, request: &Produce) {
-        let reply = self
-            .pool
-            .ready(broker)
-            .map(|connection| connection.produce(request));
-        self.tasks.spawn(async move {
-            let reply = match reply {
-                Some(reply) => reply.await,
-                None => Err(Failure::new(
-                    Kind::Network,
-                    format!("the connection to broker {broker} closed"),
-                )),
-            };
-            Finished::Produce(id, reply)
-        });
+        let Some(connection) = self.pool.ready(broker) else {
+            let message = format!("the connection to broker {broker} closed");
+            let closed = Failure::new(Kind::Network, message).at_broker(Some(broker));
+            self.tasks
+                .spawn(async move { Finished::Produce(id, Err(closed)) });
+            return;
+        };
+        let reply = connection.produce(request);
+        self.tasks
+            .spawn(async move { Finished::Produce(id, reply.await) });
     }
 }

@@ -10,11 +10,11 @@ mod topic;
 mod transaction;
 mod transaction_driver;
 mod turnstile;
+mod waiting;
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ottla_accumulator::{FlushMark, Intake};
@@ -29,9 +29,9 @@ pub use self::delivery::{Deliveries, Delivery, Written};
 use self::driver::Command;
 pub use self::partitioner::Partitioner;
 pub use self::record::Record;
-use self::topic::SharedTopic;
 pub use self::topic::Topic;
 pub use self::transaction::{Transaction, TransactionalProducer, TransactionalTopic};
+use self::waiting::SharedTopics;
 use crate::clock::WallClock;
 use crate::{Error, Result, Timed, Undelivered};
 
@@ -61,7 +61,7 @@ struct Shared {
     clock: WallClock,
     max_block: Duration,
     sticky_seed: AtomicU32,
-    topics: Mutex<BTreeMap<TopicName, Weak<SharedTopic>>>,
+    topics: Mutex<SharedTopics>,
     callbacks: Callbacks,
     commands: mpsc::UnboundedSender<Command>,
 }
@@ -70,21 +70,7 @@ impl Producer {
     /// A handle for sending to a topic. Nothing is checked or asked of the cluster until a send.
     pub fn topic(&self, name: impl AsRef<str>) -> Topic {
         let name = TopicName::new(name.as_ref());
-        let mut topics = lock(&self.shared.topics);
-        let topic = topics
-            .get(&name)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| {
-                if topics.len().is_power_of_two() {
-                    topics.retain(|_, topic| topic.strong_count() > 0);
-                }
-                let topic = Arc::new(SharedTopic {
-                    lanes: self.shared.intake.topic(&name),
-                    turnstile: Default::default(),
-                });
-                topics.insert(name, Arc::downgrade(&topic));
-                topic
-            });
+        let topic = lock(&self.shared.topics).get(name, &self.shared.intake);
         Topic::new(self.shared.clone(), topic)
     }
 
@@ -158,9 +144,9 @@ impl Shared {
         let limit = limit.unwrap_or(Duration::MAX);
         if timeout(limit, self.commands.closed()).await.is_err() {
             let message = format!("the producer was closed with a deadline of {limit:?}");
-            let _ = self
-                .commands
-                .send(Command::GiveUp(Failure::new(Kind::Timeout, message)));
+            let give_up = Command::GiveUp(Failure::new(Kind::Timeout, message));
+            // It fails only if the driver has just ended by itself.
+            let _ = self.commands.send(give_up);
             self.commands.closed().await;
         }
         self.callbacks.drained().await;

@@ -1,27 +1,21 @@
 //! Sending to one topic.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ottla_accumulator::{Blocked, Receipt, Sticky, TopicLanes};
+use ottla_accumulator::{Blocked, Receipt, Sticky};
 use ottla_connection::now;
-use ottla_protocol::{Failure, Kind, after};
+use ottla_protocol::{Failure, Kind};
 use tokio::task::coop;
-use tokio::time::timeout_at;
 
 use super::Shared;
 use super::delivery::Delivery;
-use super::turnstile::Turnstile;
+use super::waiting::SharedTopic;
 use crate::{Deliveries, Error, Record, Result, Written};
 
 /// One send in this many uses a unit of its task's cooperative budget. A loop of sends then yields
 /// every few hundred microseconds, where tokio's usual rate would cost more than the sends.
 const SENDS_PER_BUDGET_UNIT: u32 = 32;
-
-/// Even with `max.block.ms=0`, a sender may wait this long behind others that are only yielding.
-const LEAST_TIME_IN_TURNSTILE: Duration = Duration::from_secs(1);
 
 /// A handle for sending to one topic, which spares each record the look-up of its name.
 ///
@@ -32,12 +26,6 @@ pub struct Topic {
     pub(super) producer: Arc<Shared>,
     topic: Arc<SharedTopic>,
     sticky: Sticky,
-}
-
-#[derive(Debug)]
-pub(super) struct SharedTopic {
-    pub(super) lanes: Arc<TopicLanes>,
-    pub(super) turnstile: Turnstile,
 }
 
 impl Topic {
@@ -75,13 +63,13 @@ impl Topic {
                     return Ok(Delivery(receipt));
                 }
                 Err(Blocked::Failed(failure)) => return Err(Error::unsent(failure)),
-                Err(Blocked::Metadata | Blocked::Room) => {}
+                Err(Blocked::Metadata | Blocked::Room(_)) => {}
             }
         }
         // Boxed, so that the future of an ordinary send stays small.
-        Box::pin(self.in_turn(|since| self.append(&record, || since)))
-            .await
-            .map(Delivery)
+        let attempt = |since| self.append(&record, || since);
+        let receipt = Box::pin(self.topic.in_turn(&self.producer, attempt)).await?;
+        Ok(Delivery(receipt))
     }
 
     /// Queues a record if that needs no wait.
@@ -91,29 +79,12 @@ impl Topic {
     /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull) if there is no room, if other sends
     /// are waiting, or until the topic's partitions are known; [`Topic::partitions`] waits for those.
     pub fn try_send(&self, record: Record<'_>) -> Result<Delivery> {
-        let (intake, lanes) = (&self.producer.intake, &self.topic.lanes);
         let appended = match self.topic.turnstile.is_clear() {
             true => self.append(&record, now),
-            false if lanes.partition_count().is_none() => Err(Blocked::Metadata),
-            false => Err(Blocked::Room),
+            false => self.partition_count().and(Err(Blocked::Room(0))),
         };
-        appended.map(Delivery).map_err(|blocked| {
-            Error::unsent(match blocked {
-                Blocked::Failed(failure) => failure,
-                Blocked::Room => {
-                    intake.hurry();
-                    intake.why_full()
-                }
-                Blocked::Metadata => {
-                    let asked = self
-                        .check_name()
-                        .and_then(|()| lanes.ask_without_waiting(intake, now()));
-                    asked
-                        .err()
-                        .unwrap_or_else(|| self.lacks_metadata(Kind::BufferFull, "yet"))
-                }
-            })
-        })
+        let refuse = |blocked| self.topic.refuse_to_wait(&self.producer.intake, blocked);
+        appended.map(Delivery).map_err(refuse)
     }
 
     /// Sends a record, and waits until the broker has it.
@@ -149,12 +120,10 @@ impl Topic {
     /// That holds for queueing only. Once queued they can fail apart, unless they are part of a
     /// transaction.
     pub async fn send_all(&self, records: &[Record<'_>]) -> Result<Deliveries> {
-        let receipts = self.in_turn(|since| {
+        let receipts = self.topic.in_turn(&self.producer, |since| {
             let count = self.partition_count()?;
-            let (sticky, time) = (
-                self.sticky.partition(&self.topic.lanes, count),
-                self.producer.clock.millis(),
-            );
+            let sticky = self.sticky.partition(&self.topic.lanes, count);
+            let time = self.producer.clock.millis();
             let mut placed = Vec::with_capacity(records.len());
             for record in records {
                 let partition = self.partition_of(record, count)?.unwrap_or(sticky);
@@ -169,7 +138,8 @@ impl Topic {
 
     /// How many partitions the topic has. It waits for that as a first send would.
     pub async fn partitions(&self) -> Result<u32> {
-        self.in_turn(|_| self.partition_count()).await
+        let attempt = |_| self.partition_count();
+        self.topic.in_turn(&self.producer, attempt).await
     }
 
     #[inline(always)]
@@ -196,85 +166,16 @@ impl Topic {
 
     #[inline(always)]
     fn partition_of(&self, record: &Record<'_>, count: u32) -> Result<Option<u32>, Blocked> {
+        let partitioner = &self.producer.partitioner;
         match record.partition {
-            None => Ok(self
-                .producer
-                .partitioner
-                .choose(self.name(), record.key, count)),
-            Some(partition) => u32::try_from(partition)
-                .map(Some)
-                .map_err(|_| negative("partition", partition.into())),
+            None => Ok(partitioner.choose(self.name(), record.key, count)),
+            Some(partition @ 0..) => Ok(Some(partition.unsigned_abs())),
+            Some(partition) => Err(negative("partition", partition.into())),
         }
     }
 
     fn partition_count(&self) -> Result<u32, Blocked> {
         self.topic.lanes.partition_count().ok_or(Blocked::Metadata)
-    }
-
-    /// Repeats `attempt`, in this sender's turn, until it is no longer blocked. It is given the time
-    /// at which the wait began.
-    async fn in_turn<T>(
-        &self,
-        mut attempt: impl FnMut(Instant) -> Result<T, Blocked>,
-    ) -> Result<T> {
-        let (intake, lanes) = (&self.producer.intake, &self.topic.lanes);
-        let (since, max_block) = (now(), self.producer.max_block);
-        let mut wait = lanes.begin_wait();
-        let mut lacks_metadata = lanes.partition_count().is_none();
-
-        // Each sender ahead gives up before this one must, unless its future is no longer polled.
-        let turn = timeout_at(
-            after(since, max_block.max(LEAST_TIME_IN_TURNSTILE)).into(),
-            self.topic.turnstile.enter(),
-        );
-        if let Ok(_turn) = turn.await {
-            coop::consume_budget().await;
-            let attempts = poll_fn(|cx| {
-                intake.wake_on_change(cx.waker());
-                intake.check_open()?;
-                let blocked = match attempt(since) {
-                    Ok(value) => return Poll::Ready(Ok(value)),
-                    Err(blocked) => blocked,
-                };
-                lacks_metadata = matches!(blocked, Blocked::Metadata);
-                match blocked {
-                    Blocked::Failed(failure) => return Poll::Ready(Err(failure)),
-                    // Batches that linger hold the room that this sender waits for.
-                    Blocked::Room => drop(intake.hurry()),
-                    Blocked::Metadata => {
-                        self.check_name()?;
-                        lanes.keep_waiting(intake, &mut wait, now())?;
-                    }
-                }
-                Poll::Pending
-            });
-            if let Ok(result) = timeout_at(after(since, max_block).into(), attempts).await {
-                return result.map_err(Error::unsent);
-            }
-        }
-
-        let waited = format!("after {max_block:?} (max.block.ms)");
-        Err(Error::unsent(match lacks_metadata {
-            true => self.lacks_metadata(Kind::Timeout, &waited),
-            false => intake
-                .why_full()
-                .in_context(format!("there is no room {waited}")),
-        }))
-    }
-
-    fn check_name(&self) -> Result<(), Failure> {
-        self.topic.lanes.name().check()
-    }
-
-    fn lacks_metadata(&self, kind: Kind, when: &str) -> Failure {
-        let lanes = &self.topic.lanes;
-        let message = format!(
-            "the partitions of topic {} are not known {when}",
-            lanes.name()
-        );
-        Failure::new(kind, message)
-            .in_topic(lanes.name())
-            .after(lanes.trouble().as_ref())
     }
 }
 
