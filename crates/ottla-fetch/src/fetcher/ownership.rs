@@ -153,6 +153,8 @@ impl Fetcher {
         let slot = Slot(self.next_id());
         let mut partition = Partition::new(place.clone(), tenure, start.into());
         topics::follow_leader(&mut partition, &self.metadata);
+        // The group's leader may know of a new partition minutes before this member's next refresh.
+        self.needs_refresh |= partition.leader.broker.is_none();
         self.partitions.insert(slot, partition);
         self.slots.insert(place, slot);
         self.topics.is_stale = true;
