@@ -1,3 +1,18 @@
 //! Group membership and commits, in both protocols.
 
+#[macro_use]
+mod support;
+
+mod assignors;
+mod closing;
+mod commit_faults;
+mod commits;
+mod coordinator;
+mod events;
+mod killed;
+mod mixed;
+mod random;
+mod rebalances;
 mod resuming;
+mod subscriptions;
+mod timers;
