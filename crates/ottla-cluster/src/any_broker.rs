@@ -60,7 +60,10 @@ impl Cluster {
 
     fn candidates(&self, already_asked: Option<&Peer>) -> Vec<Peer> {
         let mut peers = self.known_peers();
-        let mut seeds = self.0.settings.seeds.clone();
+        let mut seeds = match self.0.settings.rebootstraps || peers.is_empty() {
+            true => self.0.settings.seeds.clone(),
+            false => Vec::new(),
+        };
         self.state().rng.shuffle(&mut seeds);
         peers.extend(seeds.into_iter().map(|endpoint| Peer {
             endpoint,

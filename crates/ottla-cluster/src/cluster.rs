@@ -23,6 +23,8 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Settings {
     /// Where to start, and to start again when no known broker answers.
     pub seeds: Vec<Endpoint>,
+    /// Whether the seeds are asked again once brokers are known (KIP-899).
+    pub rebootstraps: bool,
     /// For every connection.
     pub connection: Options,
     /// The wait before a broker that could not be reached is dialled again.

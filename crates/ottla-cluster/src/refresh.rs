@@ -27,7 +27,9 @@ impl Cluster {
         for request in self.plan_requests() {
             let lists_all_topics = request.topics.is_none();
             let mut response = self.ask_any(request.clone().into()).await?;
-            if response.error_code == Code::RebootstrapRequired.code() {
+            if response.error_code == Code::RebootstrapRequired.code()
+                && self.0.settings.rebootstraps
+            {
                 self.forget_brokers();
                 response = self.ask_any(request.into()).await?;
             }

@@ -10,11 +10,19 @@ use regex_lite::Regex;
 pub enum Subscription {
     /// These topics. With none, the member gives back its partitions and leaves the group.
     Topics(BTreeSet<TopicName>),
-    /// Every topic that matches, now or later, except Kafka's internal ones.
+    /// Every topic that matches, now or later.
     Pattern(Pattern),
 }
 
 impl Subscription {
+    /// Whether a pattern passes over Kafka's internal topics, as it does at first.
+    pub fn excluding_internal(mut self, excludes: bool) -> Self {
+        if let Self::Pattern(pattern) = &mut self {
+            pattern.excludes_internal = excludes;
+        }
+        self
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         matches!(self, Self::Topics(topics) if topics.is_empty())
     }
@@ -25,6 +33,7 @@ impl Subscription {
 pub struct Pattern {
     source: String,
     anchored: Regex,
+    pub(crate) excludes_internal: bool,
 }
 
 impl Pattern {
@@ -43,6 +52,7 @@ impl Pattern {
         Ok(Self {
             source: source.to_owned(),
             anchored: Regex::new(&format!("^(?:{source})$")).map_err(invalid)?,
+            excludes_internal: true,
         })
     }
 
@@ -86,7 +96,8 @@ impl Matcher {
                     _
                 ))
             );
-            if topic.internal || topic.leaders.is_empty() || is_gone {
+            if (topic.internal && pattern.excludes_internal) || topic.leaders.is_empty() || is_gone
+            {
                 continue;
             }
             let verdict = self.verdicts.entry(name.clone());

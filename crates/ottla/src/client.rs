@@ -4,6 +4,7 @@ use fastrand::Rng;
 use ottla_cluster::Cluster;
 use ottla_protocol::{Failure, Kind};
 
+use crate::config::Adviser;
 use crate::io::Io;
 use crate::{Config, ConsumerBuilder, Error, ProducerBuilder, Result};
 
@@ -15,6 +16,7 @@ pub struct Client {
     pub(crate) config: Arc<Config>,
     pub(crate) cluster: Cluster,
     pub(crate) io: Io,
+    pub(crate) adviser: Adviser,
 }
 
 impl Client {
@@ -26,6 +28,7 @@ impl Client {
     /// cluster that is still starting, set [`Config::wait_for_cluster`].
     pub async fn connect(config: impl Into<Config>) -> Result<Self> {
         let config = config.into();
+        config.log_ignored();
         let settings = config.for_cluster()?;
         let io = match config.hooks.runtime.clone() {
             Some(handle) => Io::on(handle),
@@ -42,6 +45,7 @@ impl Client {
             config: Arc::new(config),
             cluster: cluster.map_err(Error::new)?,
             io,
+            adviser: Adviser::default(),
         })
     }
 

@@ -52,7 +52,10 @@ mod producer;
 mod timed;
 
 pub use client::Client;
-pub use config::{Acks, Compression, Config, GroupProtocol, Isolation, OffsetReset, Secret};
+pub use config::{
+    Acks, Advice, Compression, Config, GroupProtocol, Ignored, Isolation, MetadataRecovery,
+    OffsetReset, Secret,
+};
 pub use connector::{Connecting, Connector, Socket};
 pub use consumer::{
     Assigned, Assignor, Consumer, ConsumerBuilder, ConsumerHandle, CustomAssignor, Event, Header,

@@ -55,7 +55,8 @@ impl Tool {
             .aimed_at("-b", bootstrap)
     }
 
-    pub(crate) fn class(name: &str, version: Version) -> Self {
+    /// A main class, or a Java source file, run with a release's jars.
+    pub fn class(name: &str, version: Version) -> Self {
         let name = name.to_owned();
         Self::new(Program::Class { name, version })
     }

@@ -1,31 +1,43 @@
 //! Settings: one table gives each its typed method and its property name.
 
+mod advice;
+mod apply;
+mod entry;
 mod file;
+mod names;
+#[cfg(test)]
+mod reference;
 mod resolve;
+mod rules;
 mod secret;
+mod source;
 mod table;
 mod types;
 mod value;
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use tokio::runtime::Handle;
 
+pub(crate) use self::advice::Adviser;
+pub use self::advice::{Advice, Ignored};
+use self::apply::Strictness;
+use self::entry::{Entry, Place};
 pub use self::secret::Secret;
-use self::table::{PROPERTIES, Property};
 pub(crate) use self::table::{Scope, Values};
-pub use self::types::{Acks, Compression, GroupProtocol, Isolation, OffsetReset};
+pub use self::types::{Acks, Compression, GroupProtocol, Isolation, MetadataRecovery, OffsetReset};
 use crate::clock::WallClock;
 use crate::connector::Adapter;
-use crate::{Connector, Error, Result};
+use crate::{Connector, Result};
 
 /// The settings of a client, and of the producers and consumers built from it.
 ///
 /// Each has a typed method, and its Kafka property name for [`Config::set`]. A producer's and a
-/// consumer's can also be changed on their builders.
+/// consumer's can also be changed on their builders. [`Config::from_file`] takes the properties
+/// that you already have.
 ///
 /// ```
 /// use std::time::Duration;
@@ -43,6 +55,10 @@ use crate::{Connector, Error, Result};
 pub struct Config {
     pub(crate) values: Values,
     pub(crate) hooks: Hooks,
+    /// The properties that have no effect, and why.
+    ignored: BTreeMap<String, &'static str>,
+    /// The first property given that only librdkafka has, which tells whose defaults were meant.
+    librdkafka_name: Option<&'static str>,
 }
 
 /// What a test or an embedding can replace.
@@ -60,29 +76,18 @@ impl Config {
         Self::default()
     }
 
-    /// Reads a properties file, of Java's client or of librdkafka.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new().load(path)
-    }
-
-    /// Adds a file's properties, which override what was set before.
-    pub fn load(mut self, path: impl AsRef<Path>) -> Result<Self> {
-        for line in file::read(path.as_ref())? {
-            self = self.set(&line.name, line.value).map_err(|error| {
-                let path = path.as_ref().display();
-                Error::config(format!("{path}, line {}: {error}", line.number))
-            })?;
-        }
-        Ok(self)
-    }
-
-    /// Sets a property by its Kafka name.
+    /// Sets a property by its name in Java's client or in librdkafka, overriding what was set before.
+    ///
+    /// A name that only librdkafka has means that its producers may have placed the keys so far, so a
+    /// keyed send then fails until a [`partitioner`](Config::partitioner) is named.
     ///
     /// # Errors
     ///
-    /// An unknown name is refused with the nearest known one, and a bad value with what is expected.
+    /// An unknown name is refused with the nearest known one, a bad value with what is expected,
+    /// and a property that asks for what ottla cannot do with the reason.
     pub fn set(mut self, name: &str, value: impl AsRef<str>) -> Result<Self> {
-        find(name)?.apply(&mut self.values, name, value.as_ref())?;
+        let entry = Entry::new(name, value.as_ref(), Place::Code);
+        self.apply([entry], Strictness::Client)?;
         Ok(self)
     }
 
@@ -116,44 +121,8 @@ impl Config {
 
     /// Sets a property on a builder, where one of another scope would silently do nothing.
     pub(crate) fn set_within(&mut self, scope: Scope, name: &str, value: &str) -> Result<()> {
-        let property = find(name)?;
-        let home = match property.scope {
-            own if own == scope || own == Scope::Either => {
-                return property.apply(&mut self.values, name, value);
-            }
-            Scope::Producer => "a producer",
-            Scope::Consumer => "a consumer",
-            Scope::Client | Scope::Either => "the whole client; set it on the Config",
-        };
-        Err(Error::config(format!("{name} is a setting of {home}")))
-    }
-}
-
-fn find(name: &str) -> Result<&'static Property> {
-    if let Some(property) = PROPERTIES
-        .iter()
-        .find(|property| property.names.contains(&name))
-    {
-        return Ok(property);
-    }
-    let shown: String = name.chars().take(100).collect();
-    let known = PROPERTIES.iter().flat_map(|property| property.names);
-    let distances = known.map(|known| (strsim::osa_distance(&shown.to_lowercase(), known), known));
-    let hint = match distances.min() {
-        Some((distance, nearest)) if distance <= nearest.len() / 3 => {
-            format!("; did you mean {nearest}?")
-        }
-        _ => String::new(),
-    };
-    Err(Error::config(format!("unknown setting {shown:?}{hint}")))
-}
-
-impl Property {
-    fn apply(&self, values: &mut Values, name: &str, text: &str) -> Result<()> {
-        (self.set)(values, text.trim()).map_err(|expected| match self.is_secret {
-            true => Error::config(format!("{name} is not {expected}")),
-            false => Error::config(format!("{name}={text:?} is not {expected}")),
-        })
+        let entry = Entry::new(name, value, Place::Code);
+        self.apply([entry], Strictness::Builder(scope))
     }
 }
 

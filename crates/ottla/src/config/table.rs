@@ -3,10 +3,10 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use super::value::Value;
+use super::value::{IdleLimit, Value};
 use crate::{
-    Acks, Assignor, Compression, Config, ConsumerBuilder, GroupProtocol, Isolation, OffsetReset,
-    Partitioner, ProducerBuilder,
+    Acks, Assignor, Compression, Config, ConsumerBuilder, GroupProtocol, Isolation,
+    MetadataRecovery, OffsetReset, Partitioner, ProducerBuilder,
 };
 
 /// Whose setting it is.
@@ -73,7 +73,7 @@ macro_rules! settings {
             reference: Reference {
                 method: stringify!($method),
                 docs: concat!($($doc),+),
-                default: None$(.or(Some($default)))?,
+                default: <[&str]>::first(&[$($default)?]).copied(),
             },
         },)*)*];
     };
@@ -109,6 +109,8 @@ settings! {
         wait_for_cluster(Duration) -> Duration, "bootstrap.wait.ms" = "0";
         /// Metadata is refreshed at least this often, which is how added partitions are noticed.
         metadata_max_age(Duration) -> Duration, "metadata.max.age.ms" = "300000";
+        /// Whether to go back to the bootstrap servers when no known broker answers.
+        metadata_recovery(MetadataRecovery) -> MetadataRecovery, "metadata.recovery.strategy" = "rebootstrap";
         /// The wait before a broker that could not be reached is dialled again. It doubles with
         /// each failure.
         reconnect_backoff(Duration) -> Duration, "reconnect.backoff.ms" = "50";
@@ -129,8 +131,8 @@ settings! {
         /// longer than the request time-out.
         connection_setup_timeout(Duration) -> Duration, "socket.connection.setup.timeout.ms" = "10000";
         /// A connection closes after this long without a request: sooner than the four minutes
-        /// after which some load balancers drop it silently.
-        connections_max_idle(Duration) -> Duration, "connections.max.idle.ms" = "180000";
+        /// after which some load balancers drop it silently. 0 and -1 mean never.
+        connections_max_idle(Duration) -> IdleLimit, "connections.max.idle.ms" = "180000";
         /// How many requests a connection may have unanswered. A partition never has more than five
         /// batches in flight, or without idempotence one, so any value keeps the order.
         max_in_flight(usize) -> usize, "max.in.flight.requests.per.connection" | "max.in.flight" = "5";
@@ -174,6 +176,7 @@ settings! {
         /// coordinator.
         max_block(Duration) -> Duration, "max.block.ms" = "60000";
         /// How long a record may take from its send to its outcome, all waits and retries included.
+        /// 0 means for ever.
         delivery_timeout(Duration) -> Duration, "delivery.timeout.ms" | "message.timeout.ms" = "120000";
         /// How many times a batch may be sent again within the delivery time-out.
         retries(usize) -> usize, "retries" | "message.send.max.retries" = "2147483647";
@@ -183,13 +186,25 @@ settings! {
         compression(Compression) -> Compression, "compression.type" | "compression.codec" = "none";
         /// The codec's level, or -1 for its default: 6 for gzip, and 1 for zstd.
         compression_level(i32) -> i32, "compression.level" = "-1";
+        /// gzip's level, where `compression.level` is -1.
+        gzip_level(i32) -> i32, "compression.gzip.level" = "-1";
+        /// LZ4's level, where `compression.level` is -1. All levels give its fast mode.
+        lz4_level(i32) -> i32, "compression.lz4.level" = "9";
+        /// zstd's level, where `compression.level` is -1.
+        zstd_level(i32) -> i32, "compression.zstd.level" = "1";
         /// How many large batches may be compressed at once, on threads of their own. With 0 the
         /// I/O thread compresses all. Unset, it is the number of processors, up to four.
         compression_threads(usize) -> usize, "compression.threads";
-        /// How a record's key chooses its partition.
-        partitioner(Partitioner) -> Partitioner, "partitioner" = "murmur2_random";
+        /// How a record's key chooses its partition. If a property that only librdkafka has was given,
+        /// keyed sends fail until this is set, because its default places keys differently.
+        partitioner(Partitioner) -> Partitioner, "partitioner" | "partitioner.class" = "murmur2_random";
+        /// Whether records with a key are spread like those without, where no partitioner is named.
+        partitioner_ignores_keys(bool) -> bool, "partitioner.ignore.keys" = "false";
         /// How long a topic that no handle refers to is remembered.
         topic_max_idle(Duration) -> Duration, "metadata.max.idle.ms" = "300000";
+        /// The id for `build_transactional`. While it is set, `build` fails instead of giving a
+        /// producer without transactions; the property's value `null` clears it.
+        transactional_id(impl Into<String>) -> String, "transactional.id";
         /// How long the coordinator lets a transaction stay open before it aborts it.
         transaction_timeout(Duration) -> Duration, "transaction.timeout.ms" = "60000";
     }
@@ -217,11 +232,14 @@ settings! {
         max_poll_interval(Duration) -> Duration, "max.poll.interval.ms" = "300000";
         /// Whether what is done is committed by a timer, before a revocation and on `close`.
         auto_commit(bool) -> bool, "enable.auto.commit" = "true";
-        /// How often that timer commits.
+        /// How often that timer commits. 0 is as often as it can, as in Java, or beside a property
+        /// that only librdkafka has, never.
         auto_commit_interval(Duration) -> Duration, "auto.commit.interval.ms" = "5000";
         /// Where to go when nothing is committed, or the position is out of range. Unset, the first
         /// starts at the earliest offset and the second is an error.
         offset_reset(OffsetReset) -> OffsetReset, "auto.offset.reset";
+        /// Whether a pattern passes over Kafka's internal topics. They can always be named.
+        exclude_internal_topics(bool) -> bool, "exclude.internal.topics" = "true";
         /// Which records of transactions are delivered.
         isolation(Isolation) -> Isolation, "isolation.level" = "read_committed";
         /// Whether each batch's checksum is verified.

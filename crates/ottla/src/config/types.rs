@@ -61,3 +61,13 @@ pub enum GroupProtocol {
     /// The coordinator assigns (KIP-848). It needs Kafka 4.0.
     Consumer,
 }
+
+/// What a client does when none of the brokers that it knows answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MetadataRecovery {
+    /// It asks the bootstrap servers again (KIP-899), and accepts only the same cluster from them.
+    Rebootstrap,
+    /// It keeps trying those brokers.
+    None,
+}

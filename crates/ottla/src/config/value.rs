@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{Acks, Assignor, Compression, GroupProtocol, Isolation, OffsetReset, Partitioner};
+use crate::{
+    Acks, Assignor, Compression, GroupProtocol, Isolation, MetadataRecovery, OffsetReset,
+    Partitioner,
+};
 
 /// The type of a setting.
 pub(super) trait Value: Sized {
@@ -21,7 +24,8 @@ impl Value for String {
 
 impl Value for bool {
     fn parse(text: &str) -> Result<Self, String> {
-        one_of(text, &[("true", true), ("false", false)])
+        let librdkafkas = [("t", true), ("1", true), ("f", false), ("0", false)];
+        one_of(text, &librdkafkas).or_else(|_| one_of(text, &[("true", true), ("false", false)]))
     }
 }
 
@@ -45,6 +49,29 @@ impl Value for Duration {
         whole
             .or_else(fractional)
             .ok_or("a number of milliseconds from 0 up".to_owned())
+    }
+}
+
+/// A time after which something closes. Java writes "never" as -1, and librdkafka as 0.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct IdleLimit(pub(super) Duration);
+
+impl From<Duration> for IdleLimit {
+    fn from(limit: Duration) -> Self {
+        Self(if limit.is_zero() {
+            Duration::MAX
+        } else {
+            limit
+        })
+    }
+}
+
+impl Value for IdleLimit {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text {
+            "-1" => Ok(Self(Duration::MAX)),
+            _ => Duration::parse(text).map(Self::from),
+        }
     }
 }
 
@@ -96,6 +123,15 @@ impl Value for GroupProtocol {
     }
 }
 
+impl Value for MetadataRecovery {
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(
+            text,
+            &[("rebootstrap", Self::Rebootstrap), ("none", Self::None)],
+        )
+    }
+}
+
 impl Value for OffsetReset {
     fn parse(text: &str) -> Result<Self, String> {
         if let Some(age) = text.to_uppercase().strip_prefix("BY_DURATION:") {
@@ -105,8 +141,13 @@ impl Value for OffsetReset {
         }
         let policies = [
             ("earliest", Self::Earliest),
+            ("smallest", Self::Earliest),
+            ("beginning", Self::Earliest),
             ("latest", Self::Latest),
+            ("largest", Self::Latest),
+            ("end", Self::Latest),
             ("none", Self::None),
+            ("error", Self::None),
         ];
         one_of(text, &policies).map_err(|names| format!("{names}, by_duration:PT1H"))
     }
@@ -122,8 +163,18 @@ impl Value for Partitioner {
             ("fnv1a_random", Self::Fnv1aRandom),
             ("fnv1a", Self::Fnv1a),
             ("random", Self::Random),
+            ("round_robin", Self::round_robin()),
         ];
-        one_of(text, &partitioners)
+        let classes = [
+            ("DefaultPartitioner", Self::Murmur2Random),
+            ("UniformStickyPartitioner", Self::Random),
+            ("RoundRobinPartitioner", Self::round_robin()),
+        ];
+        one_of(java_class(text, "producer"), &classes).or_else(|_| {
+            one_of(text, &partitioners).map_err(|names| {
+                format!("{names}, or a class of Kafka's own (for another, use Partitioner::custom)")
+            })
+        })
     }
 }
 
@@ -135,15 +186,44 @@ impl Value for Vec<Assignor> {
             ("roundrobin", Assignor::RoundRobin),
             ("sticky", Assignor::Sticky),
         ];
-        let assignor = |name: &str| match name.strip_prefix("org.apache.kafka.clients.consumer.") {
-            Some("CooperativeStickyAssignor") => Ok(Assignor::CooperativeSticky),
-            Some("RangeAssignor") => Ok(Assignor::Range),
-            Some("RoundRobinAssignor") => Ok(Assignor::RoundRobin),
-            Some("StickyAssignor") => Ok(Assignor::Sticky),
-            _ => one_of(name, &names),
-        };
-        text.split(',').map(str::trim).map(assignor).collect()
+        let classes = [
+            ("CooperativeStickyAssignor", Assignor::CooperativeSticky),
+            ("RangeAssignor", Assignor::Range),
+            ("RoundRobinAssignor", Assignor::RoundRobin),
+            ("StickyAssignor", Assignor::Sticky),
+        ];
+        let assignor =
+            |name| one_of(java_class(name, "consumer"), &classes).or_else(|_| one_of(name, &names));
+        let listed = without_brackets(text).split(',').map(str::trim);
+        let assignors = listed.filter(|name| !name.is_empty()).map(assignor);
+        assignors.collect::<Result<_, _>>().map_err(|names| {
+            format!("a list, each {names}, or a class of Kafka's own (for another, use Assignor::Custom)")
+        })
     }
+}
+
+/// A class's own name if it is in this package of Kafka's clients. Java logs `class` before it.
+fn java_class<'a>(text: &'a str, package: &str) -> &'a str {
+    let text = text.strip_prefix("class ").unwrap_or(text);
+    let expected = format!("org.apache.kafka.clients.{package}");
+    match text.rsplit_once('.') {
+        Some((path, class))
+            if path
+                .trim_end_matches(".internals")
+                .eq_ignore_ascii_case(&expected) =>
+        {
+            class
+        }
+        _ => text,
+    }
+}
+
+/// A list without the brackets in which Java logs it.
+pub(super) fn without_brackets(list: &str) -> &str {
+    let inner = list
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
+    inner.unwrap_or(list)
 }
 
 fn one_of<T: Clone>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {

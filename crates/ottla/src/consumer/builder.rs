@@ -13,7 +13,9 @@ use super::handle::Link;
 use super::membership::Membership;
 use super::shared::Shared;
 use crate::config::{Scope, Values};
-use crate::{Client, Config, Consumer, ConsumerHandle, Error, Partition, Reader, Result, Start};
+use crate::{
+    Advice, Client, Config, Consumer, ConsumerHandle, Error, Partition, Reader, Result, Start,
+};
 
 /// What a consumer reads, and its settings, which start as its client's.
 ///
@@ -89,6 +91,11 @@ impl ConsumerBuilder {
         self.start(true).map(Reader::new)
     }
 
+    /// The consumer's settings that are unwise.
+    pub fn advice(&self) -> Vec<Advice> {
+        self.config.consumer_advice()
+    }
+
     pub(crate) fn values_mut(&mut self) -> &mut Values {
         &mut self.config.values
     }
@@ -125,6 +132,8 @@ impl ConsumerBuilder {
             group_id.map(|id| Coordinator::new(lookups.another(), CoordinatorKind::Group, id));
         let mut membership = None;
         if let Some(subscription) = subscription {
+            let subscription =
+                subscription.excluding_internal(config.values.exclude_internal_topics());
             let (settings, id) = (config.for_member()?, Uuid::from_u128(client.unique_id()?));
             let member = ottla_group::Member::new(settings, subscription, client.cluster.rng(), id);
             membership = coordinator
@@ -132,6 +141,7 @@ impl ConsumerBuilder {
                 .map(|at| Membership::new(member, &client.cluster, at, &mut fetcher));
         }
 
+        client.adviser.log(config.consumer_advice());
         let shared = Arc::new(Shared::new(fetcher));
         let link = Link::new(
             &client,

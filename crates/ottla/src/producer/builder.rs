@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use super::driver::Driver;
 use super::{Producer, Shared};
 use crate::config::{Scope, Values};
-use crate::{Client, Compression, Config, Result, TransactionalProducer};
+use crate::{Advice, Client, Compression, Config, Error, Result, TransactionalProducer};
 
 /// The settings of a producer, which start as its client's.
 #[derive(Debug, Clone)]
@@ -50,8 +50,14 @@ impl ProducerBuilder {
     ///
     /// # Errors
     ///
-    /// If settings contradict each other.
+    /// If settings contradict each other, or `transactional.id` is set.
     pub fn build(self) -> Result<Producer> {
+        if self.config.values.transactional_id.is_some() {
+            return Err(Error::config(
+                "transactional.id is set, and this producer would write outside transactions; use \
+                 build_transactional, or clear it with transactional.id=null",
+            ));
+        }
         self.start(None)
     }
 
@@ -61,6 +67,18 @@ impl ProducerBuilder {
     /// until the coordinator has ended that one's transaction.
     pub async fn transactional(self, id: impl Into<String>) -> Result<TransactionalProducer> {
         TransactionalProducer::start(self.start(Some(id.into()))?).await
+    }
+
+    /// As [`ProducerBuilder::transactional`], with the id that `transactional.id` gives.
+    pub async fn build_transactional(self) -> Result<TransactionalProducer> {
+        let id = self.config.values.transactional_id.clone();
+        let id = id.ok_or_else(|| Error::config("transactional.id is not set"))?;
+        self.transactional(id).await
+    }
+
+    /// The producer's settings that are unwise.
+    pub fn advice(&self) -> Vec<Advice> {
+        self.config.producer_advice()
     }
 
     pub(crate) fn values_mut(&mut self) -> &mut Values {
@@ -75,6 +93,7 @@ impl ProducerBuilder {
         } = self;
         let options = config.for_connections()?;
         let settings = config.for_producer(transactional_id.clone(), &topic_compression)?;
+        client.adviser.log(config.producer_advice());
         let max_block = config.values.max_block().min(settings.delivery_timeout);
         let intake = Arc::new(Intake::new(settings));
         let (commands, inbox) = mpsc::unbounded_channel();
@@ -90,7 +109,7 @@ impl ProducerBuilder {
 
         let shared = Shared {
             intake,
-            partitioner: config.values.partitioner(),
+            partitioner: config.choose_partitioner(),
             clock: config.hooks.wall_clock,
             max_block,
             sticky_seed: client.cluster.rng().u32(..).into(),

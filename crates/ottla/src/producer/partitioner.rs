@@ -1,9 +1,12 @@
 //! How a key chooses a partition.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ottla_accumulator::{crc32, fnv1a, murmur2};
+use ottla_memory::lock;
+use ottla_protocol::{Failure, Kind};
 
 type Choose = dyn Fn(&str, Option<&[u8]>, u32) -> Option<u32> + Send + Sync;
 
@@ -31,6 +34,10 @@ pub enum Partitioner {
     /// The application's own; see [`Partitioner::custom`].
     #[non_exhaustive]
     Custom(Arc<Choose>),
+    /// None was named, and this property of librdkafka's was given. Records with a key are refused.
+    #[doc(hidden)]
+    #[non_exhaustive]
+    Undecided { property: &'static str },
 }
 
 impl Partitioner {
@@ -40,6 +47,32 @@ impl Partitioner {
         choose: impl Fn(&str, Option<&[u8]>, u32) -> Option<u32> + Send + Sync + 'static,
     ) -> Self {
         Self::Custom(Arc::new(choose))
+    }
+
+    /// Deals each topic's records out to its partitions in turn, whatever their keys, as Java's
+    /// `RoundRobinPartitioner` does. It takes a lock for each record, and makes smaller batches than
+    /// [`Partitioner::Random`].
+    pub fn round_robin() -> Self {
+        let turns = Mutex::new(BTreeMap::<String, u32>::new());
+        Self::custom(move |topic, _, count| {
+            let mut turns = lock(&turns);
+            let turn = match turns.get_mut(topic) {
+                Some(turn) => turn,
+                None => turns.entry(topic.to_owned()).or_default(),
+            };
+            let partition = *turn % count;
+            *turn = partition + 1;
+            Some(partition)
+        })
+    }
+
+    /// Fails if a key is one that [`Partitioner::choose`] left open only for lack of a decision.
+    #[inline(always)]
+    pub(super) fn check_decided(&self, key: Option<&[u8]>) -> Result<(), Failure> {
+        match (key, self) {
+            (Some(_), Self::Undecided { property }) => Err(undecided(property)),
+            _ => Ok(()),
+        }
     }
 
     /// Partitions without a leader count too, or keys would move whenever a broker is down.
@@ -52,11 +85,22 @@ impl Partitioner {
             Self::Consistent => crc32(key.unwrap_or_default()),
             Self::Fnv1aRandom => fnv1a(key?),
             Self::Fnv1a => fnv1a(key.unwrap_or_default()),
-            Self::Random => return None,
+            Self::Random | Self::Undecided { .. } => return None,
             Self::Custom(choose) => return choose(topic, key, count),
         };
         Some(hash % count)
     }
+}
+
+#[cold]
+fn undecided(property: &str) -> Failure {
+    let message = format!(
+        "a record with a key needs a partitioner to be named, because {property} is a property of \
+         librdkafka, which places keys differently from Java's client; set \
+         partitioner=consistent_random to keep librdkafka's placement, or \
+         partitioner=murmur2_random for Java's"
+    );
+    Failure::new(Kind::Config, message)
 }
 
 impl fmt::Debug for Partitioner {
@@ -70,6 +114,7 @@ impl fmt::Debug for Partitioner {
             Self::Fnv1a => "Fnv1a",
             Self::Random => "Random",
             Self::Custom(_) => "Custom",
+            Self::Undecided { .. } => "Undecided",
         })
     }
 }

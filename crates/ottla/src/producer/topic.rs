@@ -168,7 +168,13 @@ impl Topic {
     fn partition_of(&self, record: &Record<'_>, count: u32) -> Result<Option<u32>, Blocked> {
         let partitioner = &self.producer.partitioner;
         match record.partition {
-            None => Ok(partitioner.choose(self.name(), record.key, count)),
+            None => match partitioner.choose(self.name(), record.key, count) {
+                None => partitioner
+                    .check_decided(record.key)
+                    .map(|()| None)
+                    .map_err(Blocked::Failed),
+                chosen => Ok(chosen),
+            },
             Some(partition @ 0..) => Ok(Some(partition.unsigned_abs())),
             Some(partition) => Err(negative("partition", partition.into())),
         }

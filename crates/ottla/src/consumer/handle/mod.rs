@@ -93,7 +93,8 @@ impl ConsumerHandle {
 
     /// Replaces a member's topics with those whose whole name matches a regular expression.
     pub fn subscribe_pattern(&self, pattern: &str) -> Result<()> {
-        self.resubscribe(pattern_subscription(pattern)?)
+        let excludes = lock(&self.link.config).values.exclude_internal_topics();
+        self.resubscribe(pattern_subscription(pattern)?.excluding_internal(excludes))
     }
 
     /// Adds a partition to a consumer that does not subscribe.

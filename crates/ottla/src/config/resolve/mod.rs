@@ -1,42 +1,32 @@
 //! Checking settings against each other, and giving each part of the client its own.
 
-use std::collections::BTreeMap;
+mod producer;
+
+use std::net::Ipv6Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ottla_accumulator::Idempotence;
 use ottla_connection::{Options, Tcp};
 use ottla_fetch::Limits;
-use ottla_protocol::{Backoff, Endpoint, StrBytes, TopicName};
-use ottla_records::Codec;
+use ottla_protocol::{Backoff, Endpoint, StrBytes};
 
-use crate::{Acks, Compression, Config, Error, GroupProtocol, Isolation, OffsetReset, Result};
+use super::value::without_brackets;
+use crate::{Config, Error, GroupProtocol, Isolation, MetadataRecovery, OffsetReset, Result};
 
 /// Sizes travel as 32-bit numbers, and ids with a 16-bit length.
 const MAX_BYTES: usize = i32::MAX as usize;
 const MAX_ID_LEN: usize = i16::MAX as usize;
 /// Below this a budget could not hold its own bookkeeping.
 const MIN_BUDGET: usize = 1024;
-const MAX_COMPRESSION_THREADS: usize = 4;
+/// What librdkafka allows for a fetch reply's own fields.
+const FETCH_ENVELOPE: usize = 512;
 
 impl Config {
     pub(crate) fn for_cluster(&self) -> Result<ottla_cluster::Settings> {
         let values = &self.values;
-        let servers = values.bootstrap_servers.as_deref().unwrap_or_default();
-        let seeds = servers
-            .split(',')
-            .map(str::trim)
-            .filter(|seed| !seed.is_empty());
-        let seeds: Result<Vec<Endpoint>, _> = seeds.map(str::parse).collect();
-        let seeds =
-            seeds.map_err(|problem| Error::config(format!("bootstrap.servers: {problem}")))?;
-        if seeds.is_empty() {
-            return Err(Error::config(
-                "bootstrap.servers is not set; give at least one broker's host:port",
-            ));
-        }
         Ok(ottla_cluster::Settings {
-            seeds,
+            seeds: seeds(values.bootstrap_servers.as_deref().unwrap_or_default())?,
+            rebootstraps: values.metadata_recovery() == MetadataRecovery::Rebootstrap,
             connection: self.for_connections()?,
             reconnect: Backoff {
                 initial: values.reconnect_backoff(),
@@ -69,10 +59,7 @@ impl Config {
             client_id: StrBytes::from_string(short("client.id", values.client_id())?),
             setup_timeout: setup_timeout.min(request_timeout),
             request_timeout,
-            max_idle: match values.connections_max_idle() {
-                Duration::ZERO => Duration::MAX,
-                idle => idle,
-            },
+            max_idle: values.connections_max_idle().0,
             max_in_flight: at_least(
                 "max.in.flight.requests.per.connection",
                 values.max_in_flight(),
@@ -85,55 +72,6 @@ impl Config {
             )?
             .min(MAX_BYTES),
             buffers: None,
-        })
-    }
-
-    pub(crate) fn for_producer(
-        &self,
-        transactional_id: Option<String>,
-        topic_compression: &BTreeMap<String, (Compression, Option<i32>)>,
-    ) -> Result<ottla_accumulator::Settings> {
-        let values = &self.values;
-        let id_bytes = values.client_id().len() + transactional_id.as_ref().map_or(0, String::len);
-        let by_topic = topic_compression.iter().map(|(topic, (codec, level))| {
-            Ok((TopicName::new(topic), compression(*codec, *level)?))
-        });
-        let level = Some(values.compression_level()).filter(|level| *level != -1);
-        Ok(ottla_accumulator::Settings {
-            acks: match values.acks() {
-                Acks::None => 0,
-                Acks::Leader => 1,
-                Acks::All => -1,
-            },
-            idempotence: self.choose_idempotence(transactional_id)?,
-            gapless: values.gapless(),
-            batch_size: values.batch_size(),
-            batch_records: at_least("batch.num.messages", values.batch_records(), 1)?.min(MAX_BYTES)
-                as u32,
-            linger: values.linger(),
-            linger_yields: values.linger.is_none(),
-            buffer_memory: at_least("buffer.memory", values.buffer_memory(), MIN_BUDGET)?,
-            max_buffered_records: Some(values.max_buffered_records()).filter(|most| *most > 0),
-            max_request_size: values.max_request_size().min(MAX_BYTES),
-            id_bytes,
-            max_in_flight: values.max_in_flight(),
-            request_timeout: values.request_timeout(),
-            delivery_timeout: self.delivery_limit()?,
-            retries: u32::try_from(values.retries()).unwrap_or(u32::MAX),
-            retry: self.retry(),
-            topic_propagation: values.topic_propagation(),
-            topic_max_idle: values.topic_max_idle(),
-            compression: compression(values.compression(), level)?,
-            topic_compression: by_topic.collect::<Result<_>>()?,
-            compression_threads: values.compression_threads.unwrap_or_else(|| {
-                match values.compression() {
-                    // Counting the processors reads several files, which a plain producer can do without.
-                    Compression::None if topic_compression.is_empty() => 0,
-                    _ => std::thread::available_parallelism()
-                        .map_or(1, usize::from)
-                        .min(MAX_COMPRESSION_THREADS),
-                }
-            }),
         })
     }
 
@@ -159,7 +97,7 @@ impl Config {
                 OffsetReset::ByDuration(age) => ottla_fetch::OffsetReset::ByDuration(age),
                 OffsetReset::None => ottla_fetch::OffsetReset::Never,
             }),
-            auto_commit: values.auto_commit().then(|| values.auto_commit_interval()),
+            auto_commit: self.commit_interval(),
             stops_at_end,
             limits: self.limits()?,
             fetched_memory: at_least("fetch.memory", values.fetch_memory(), MIN_BUDGET)?,
@@ -184,7 +122,7 @@ impl Config {
             poll_bytes: values.max_poll_bytes(),
             fetch_min_bytes: values.fetch_min_bytes(),
             fetch_max_wait: values.fetch_max_wait(),
-            fetch_max_bytes: values.fetch_max_bytes(),
+            fetch_max_bytes: self.fetch_limit()?,
             partition_max_bytes: values.max_partition_fetch_bytes(),
         })
     }
@@ -246,43 +184,26 @@ impl Config {
         })
     }
 
-    /// How long a record may take. librdkafka writes "for ever" as 0.
-    pub(crate) fn delivery_limit(&self) -> Result<Duration> {
-        match (self.values.delivery_timeout(), self.values.linger()) {
-            (Duration::ZERO, _) => Ok(Duration::MAX),
-            (timeout, linger) if timeout > linger => Ok(timeout),
-            (timeout, linger) => Err(Error::config(format!(
-                "delivery.timeout.ms ({timeout:?}) must be above linger.ms ({linger:?}), or records would expire unsent"
-            ))),
-        }
+    /// How often the timer commits, if automatic commits are on.
+    pub(super) fn commit_interval(&self) -> Option<Duration> {
+        let interval = match self.values.auto_commit_interval() {
+            Duration::ZERO if self.librdkafka_name.is_some() => Duration::MAX,
+            interval => interval,
+        };
+        self.values.auto_commit().then_some(interval)
     }
 
-    fn choose_idempotence(&self, transactional_id: Option<String>) -> Result<Idempotence> {
+    /// A fetch for more than a reply may hold would fail each time that the broker filled it.
+    fn fetch_limit(&self) -> Result<usize> {
         let values = &self.values;
-        let obstacle = match (values.acks(), values.retries(), values.idempotence) {
-            (_, _, Some(false)) => Some("enable.idempotence=false"),
-            (Acks::None, ..) => Some("acks=0"),
-            (Acks::Leader, ..) => Some("acks=1"),
-            (Acks::All, 0, None) if transactional_id.is_none() && !values.gapless() => {
-                Some("retries=0")
-            }
-            (Acks::All, ..) => None,
-        };
-        let demand = match (&transactional_id, values.idempotence) {
-            (Some(_), _) => Some("a transactional producer"),
-            (None, Some(true)) => Some("enable.idempotence=true"),
-            (None, _) => values.gapless().then_some("enable.gapless.guarantee"),
-        };
-        match (obstacle, demand, transactional_id) {
-            (Some(obstacle), Some(demand), _) => Err(Error::config(format!(
-                "{demand} cannot go with {obstacle}: it needs idempotence, and that needs acks=all"
+        let reply = values.max_response_bytes();
+        match (values.fetch_max_bytes, values.max_response_bytes) {
+            (Some(fetch), Some(_)) if fetch > reply => Err(Error::config(format!(
+                "fetch.max.bytes ({fetch}) cannot be above receive.message.max.bytes ({reply})"
             ))),
-            (Some(_), None, _) => Ok(Idempotence::Off),
-            (None, _, None) => Ok(Idempotence::On),
-            (None, _, Some(id)) => Ok(Idempotence::Transactional {
-                id: name("transactional.id", id)?,
-                timeout: positive("transaction.timeout.ms", values.transaction_timeout())?,
-            }),
+            _ => Ok(values
+                .fetch_max_bytes()
+                .min(reply.saturating_sub(FETCH_ENVELOPE))),
         }
     }
 
@@ -294,31 +215,31 @@ impl Config {
     }
 }
 
-fn compression(
-    compression: Compression,
-    level: Option<i32>,
-) -> Result<ottla_accumulator::Compression> {
-    let codec = match compression {
-        Compression::None => Codec::None,
-        Compression::Gzip => Codec::Gzip,
-        Compression::Snappy => Codec::Snappy,
-        Compression::Lz4 => Codec::Lz4,
-        Compression::Zstd => Codec::Zstd,
-    };
-    codec
-        .check_enabled()
-        .map_err(|error| Error::config(format!("compression.type: {error}")))?;
-    if let (Some(level), Some(levels)) = (level, codec.levels())
-        && !levels.contains(&level)
-    {
-        let message = format!(
-            "compression.level={level} is outside {codec}'s {} to {}",
-            levels.start(),
-            levels.end()
-        );
-        return Err(Error::config(message));
+fn seeds(servers: &str) -> Result<Vec<Endpoint>> {
+    if servers.contains(['@', '=']) {
+        return Err(Error::config(
+            "bootstrap.servers takes only host:port, separated by commas; credentials go in \
+             sasl.username and sasl.password",
+        ));
     }
-    Ok(ottla_accumulator::Compression { codec, level })
+    // Brackets are around the whole list, unless they close an IPv6 address.
+    let first = servers.trim_start_matches('[').split(']').next();
+    let list = match first.is_some_and(|first| first.parse::<Ipv6Addr>().is_ok()) {
+        true => servers,
+        false => without_brackets(servers),
+    };
+    let seeds = list
+        .split(',')
+        .map(str::trim)
+        .filter(|seed| !seed.is_empty());
+    let seeds: Result<Vec<Endpoint>, _> = seeds.map(str::parse).collect();
+    match seeds {
+        Err(problem) => Err(Error::config(format!("bootstrap.servers: {problem}"))),
+        Ok(seeds) if seeds.is_empty() => Err(Error::config(
+            "bootstrap.servers is not set; give at least one broker's host:port",
+        )),
+        Ok(seeds) => Ok(seeds),
+    }
 }
 
 fn at_least(setting: &str, value: usize, least: usize) -> Result<usize> {
