@@ -5,7 +5,9 @@
 //! decompressing happen outside it, in a [`Reading`]. This crate is internal to ottla, and its API
 //! changes freely.
 
+mod allowance;
 mod chunk;
+mod decompressor;
 mod fetcher;
 mod offset_set;
 mod progress;
@@ -13,9 +15,10 @@ mod selection;
 mod session;
 mod settings;
 
+pub use allowance::Allowance;
 pub use fetcher::{
-    CommitId, Committer, Enlistment, Event, Fetcher, Handover, Output, Reading, Reply, Request,
-    Reset, ResetReason, Slot, Standing, Status, Ticket,
+    CommitId, Committer, Enlistment, Event, Fetcher, Halt, Handover, Output, Reading, Reply,
+    Request, Reset, ResetReason, Slot, Standing, Status, Ticket, Want,
 };
 pub use selection::{Claim, Run, Selection};
 pub use settings::{Limits, OffsetReset, Settings, Start};

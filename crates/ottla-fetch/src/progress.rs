@@ -76,6 +76,11 @@ impl Progress {
         self.leased.insert(offsets);
     }
 
+    /// Delivers nothing from `end` on.
+    pub(crate) fn end_at(&mut self, end: i64) {
+        self.pending.remove(end..i64::MAX, drop);
+    }
+
     pub(crate) fn finish(&mut self, offsets: Range<i64>) {
         self.leased.remove(offsets, drop);
     }

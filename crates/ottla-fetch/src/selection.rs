@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ottla_memory::Reservation;
+use ottla_memory::{Budget, Reservation};
 use ottla_protocol::TopicPartition;
 use ottla_records::Entry;
 
 use crate::Slot;
+use crate::decompressor::copy_into;
 
 /// The records of a poll. The entries of each run follow those of the run before.
 #[derive(Debug, Default)]
@@ -18,7 +19,18 @@ pub struct Selection {
     pub(crate) entries: Vec<Entry>,
     pub(crate) bytes: usize,
     /// The index's share of the budget, since it can be larger than tiny records themselves.
-    pub(crate) charges: Vec<Arc<Reservation>>,
+    index: Option<Arc<Reservation>>,
+    charged: usize,
+    /// Its share of a partition stream's [`Allowance`](crate::Allowance).
+    pub(crate) allowance: Option<Arc<[Reservation; 2]>>,
+}
+
+/// How much a selection held at some moment.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Mark {
+    pub(crate) runs: usize,
+    entries: usize,
+    bytes: usize,
 }
 
 /// Records that follow each other in one partition and in one buffer.
@@ -74,6 +86,14 @@ impl Selection {
         self.bytes
     }
 
+    /// Charges the index to the budget, once records have been added.
+    pub fn charge(&mut self, decompressed: &Budget) {
+        if self.uncharged() > 0 {
+            self.charged = self.index_size();
+            self.index = Some(Arc::new(decompressed.reserve(self.charged)));
+        }
+    }
+
     /// Keeps the first `len` records, and gives the rest.
     pub fn split_off(&mut self, len: usize) -> Self {
         let entries = self.entries.split_off(len.min(self.entries.len()));
@@ -123,24 +143,70 @@ impl Selection {
     }
 
     /// Drops the runs whose claims are not to be kept.
-    pub fn retain(&mut self, mut keep: impl FnMut(&Claim) -> bool) {
-        let mut start = 0;
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&Claim) -> bool) {
+        let (mut read, mut written) = (0, 0);
         self.runs.retain(|run| {
-            let is_kept = keep(&run.claim);
-            if is_kept {
-                start += run.len;
-            } else {
-                self.bytes -=
-                    size_of_records(self.entries.drain(start..start + run.len).as_slice());
+            let own = read..read + run.len;
+            read = own.end;
+            if !keep(&run.claim) {
+                self.bytes -= size_of_records(&self.entries[own]);
+                return false;
             }
-            is_kept
+            if written < own.start {
+                self.entries.copy_within(own, written);
+            }
+            written += run.len;
+            true
         });
+        self.entries.truncate(written);
+    }
+
+    /// Copies the records after `mark` out of any buffer that is larger than `max_pinned`, and
+    /// mostly holds others.
+    pub(crate) fn unpin(&mut self, mark: Mark, max_pinned: usize, budget: &Budget) {
+        let mut rest = &mut self.entries[mark.entries..];
+        for run in &mut self.runs[mark.runs..] {
+            let entries = rest.split_off_mut(..run.len).unwrap_or_default();
+            let span = entries[0].extent().start..entries[run.len - 1].extent().end;
+            if run.bytes.len() > max_pinned.max(2 * span.len()) {
+                for entry in entries {
+                    *entry = entry.rebased(span.start);
+                }
+                run.bytes = copy_into(budget, &run.bytes[span]).freeze();
+            }
+        }
+    }
+
+    pub(crate) fn mark(&self) -> Mark {
+        Mark {
+            runs: self.runs.len(),
+            entries: self.entries.len(),
+            bytes: self.bytes,
+        }
+    }
+
+    /// Drops what was added after `mark`.
+    pub(crate) fn truncate(&mut self, mark: Mark) {
+        self.runs.truncate(mark.runs);
+        self.entries.truncate(mark.entries);
+        self.bytes = mark.bytes;
+    }
+
+    pub(crate) fn index_size(&self) -> usize {
+        self.entries.capacity() * size_of::<Entry>() + self.runs.capacity() * size_of::<Run>()
+    }
+
+    /// How much the index has grown since it was last charged.
+    pub(crate) fn uncharged(&self) -> usize {
+        self.index_size().saturating_sub(self.charged)
     }
 
     fn sibling(&self, runs: Vec<Run>, entries: Vec<Entry>) -> Self {
         Self {
             bytes: size_of_records(&entries),
-            charges: self.charges.clone(),
+            index: self.index.clone(),
+            charged: self.charged,
+            allowance: self.allowance.clone(),
             runs,
             entries,
         }

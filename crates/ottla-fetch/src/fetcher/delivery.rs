@@ -1,16 +1,40 @@
-//! Handing records out, and taking them back as done or unfinished.
+//! Handing records out: a chunk is lent, read without the fetcher's lock, and taken back.
 
-use std::sync::Arc;
+use std::ops::ControlFlow;
 use std::time::Instant;
 
-use ottla_memory::Budget;
-use ottla_protocol::{Failure, Kind, TopicPartition};
+use ottla_protocol::Failure;
 use ottla_records::Entry;
 
-use super::partition::{Obstacle, Partition, Tenure};
-use super::{Event, Fetcher, Slot};
+use super::partition::{Obstacle, Partition};
+use super::{Fetcher, Slot};
 use crate::chunk::{Chunk, Pass, Stop};
 use crate::{Claim, Selection};
+
+/// An index of this many records is admitted while any room is left.
+const SMALL_INDEX: usize = 1000;
+
+/// Who asks for records.
+#[derive(Debug, Clone, Copy)]
+pub enum Want {
+    /// A poll of all partitions.
+    Poll,
+    /// A gather of all partitions, which has this limit on bytes in place of the poll's limits.
+    Gather(usize),
+    /// A poll of one partition's stream.
+    Stream(Slot),
+}
+
+/// Why no more records are added to a selection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Halt {
+    /// No more have been fetched.
+    Drained,
+    /// It has reached its limits, or an error comes next.
+    Complete,
+    /// There is no room for them, until less than this is lent of the decompressed budget.
+    NoRoom(usize),
+}
 
 /// A chunk on loan, to be read without the fetcher's lock: decompressing it may take long, and
 /// heartbeats must not wait for that.
@@ -19,375 +43,170 @@ pub struct Reading {
     chunk: Chunk,
     pass: Pass,
     rewinds: u32,
-    /// The selection's runs, records and bytes before this reading.
-    before: (usize, usize, usize),
+    /// For a stream, the largest buffer that its records may keep alive.
+    max_pinned: Option<usize>,
     result: Result<Stop, Failure>,
 }
 
-/// Where an assigned partition stands.
-#[derive(Debug, Clone)]
-pub struct Status {
-    /// The partition.
-    pub place: TopicPartition,
-    /// The offset of the next record to deliver, once it is known.
-    pub position: Option<i64>,
-    /// How many offsets lie between that and the end that was last heard of.
-    pub lag: Option<u64>,
-    /// Whether it is paused.
-    pub is_paused: bool,
-}
-
 impl Reading {
-    /// Replaces the poll's limits with one on bytes alone.
-    pub fn limit_to(&mut self, max_bytes: usize) {
-        (self.pass.max_records, self.pass.max_bytes) = (usize::MAX, max_bytes);
-    }
-
-    /// Checks, decompresses and indexes records into `selection`, as far as the poll's limits allow.
-    pub fn read(&mut self, selection: &mut Selection, decompressed: &Budget) {
-        self.result = self.chunk.read(&mut self.pass, selection, decompressed);
-    }
-}
-
-impl Selection {
-    /// Charges the index to the budget, once the poll is complete.
-    pub fn charge(&mut self, decompressed: &Budget) {
-        let size = self.entries.capacity() * size_of::<Entry>() + size_of_val(&self.runs[..]);
-        self.charges = vec![Arc::new(decompressed.reserve(size))];
+    /// Checks, decompresses and indexes records into `selection`, as far as the limits allow.
+    pub fn read(&mut self, selection: &mut Selection) {
+        self.result = self.chunk.read(&mut self.pass, selection);
+        if let Some(max_pinned) = self.max_pinned {
+            selection.unpin(self.pass.start, max_pinned, self.pass.decompressor.budget());
+        }
     }
 }
 
 impl Fetcher {
-    /// The next event, or the error that has stopped the consumer. Events come before any records.
-    pub fn next_event(&mut self) -> Option<Event> {
-        self.next_queued_event()
-            .or_else(|| self.fatal.clone().map(Event::Error))
+    /// Lends the next chunk to read into `selection`.
+    pub fn lend(&mut self, want: Want, selection: &Selection) -> Result<Reading, Halt> {
+        let slot = match want {
+            Want::Poll | Want::Gather(_) => self.oldest_ready(),
+            Want::Stream(slot) => self.ready_or_hungry(slot),
+        };
+        let slot = slot.filter(|_| !self.is_suspended).ok_or(Halt::Drained)?;
+        let room = self.room_to_read(slot, selection)?;
+        self.lend_from(slot, want, room, selection)
+            .ok_or(Halt::Drained)
     }
 
-    /// The next event that is given only once.
-    pub fn next_queued_event(&mut self) -> Option<Event> {
-        let event = self.events.pop()?;
-        if let Event::Lost(..) = event {
-            self.lane.on_loss_told();
+    /// Takes a chunk back and leases what was read from it, unless the partition was revoked, paused
+    /// or sought meanwhile. Says whether to go on to another chunk.
+    pub fn take_back(
+        &mut self,
+        reading: Reading,
+        selection: &mut Selection,
+        now: impl FnOnce() -> Instant,
+    ) -> ControlFlow<Halt> {
+        let Reading { chunk, pass, .. } = reading;
+        let stream = self.claimed(&pass.window).and_then(Partition::stream_mut);
+        let Some(stream) = stream.filter(|stream| stream.rewinds == reading.rewinds) else {
+            selection.truncate(pass.start);
+            self.driver_cue = true;
+            return ControlFlow::Continue(());
+        };
+        for run in &selection.runs[pass.start.runs..] {
+            let offsets = run.claim.offsets.clone();
+            stream.progress.lease(offsets, run.leader_epoch);
         }
-        Some(event)
-    }
+        let passed = pass.window.offsets.start..pass.reached;
+        stream.progress.pass(passed, pass.leader_epoch);
+        stream.expansion = pass.expansion;
+        stream.is_borrowed = false;
 
-    /// Whether an event is waiting.
-    pub fn has_event(&self) -> bool {
-        self.events.peek().is_some() || self.fatal.is_some()
-    }
-
-    /// Whether the next event is one before which collected records must be handed over.
-    pub fn has_urgent_event(&self) -> bool {
-        self.has_event()
-            && !matches!(
-                self.events.peek(),
-                Some(Event::Assigned { .. } | Event::Reset(_))
-            )
-    }
-
-    /// Whether records were held back for the decompressed budget, since this was last asked.
-    pub fn take_decompression_refusal(&mut self) -> bool {
-        std::mem::take(&mut self.was_refused_decompression)
-    }
-
-    /// Lends the oldest chunk, or that of `only`, unless nothing may be read.
-    pub fn lend(&mut self, only: Option<Slot>, selection: &Selection) -> Option<Reading> {
-        if self.is_suspended {
-            return None;
-        }
-        if self.decompressed.room() == 0 && !self.has_open_batch(only) {
-            self.was_refused_decompression = true;
-            return None;
-        }
-        if let Some(slot) = only {
-            let reading = self.lend_from(slot, selection);
-            if reading.is_none() && selection.entries.is_empty() {
-                self.note_hunger(slot);
+        let slot = pass.window.slot;
+        match reading.result {
+            Ok(Stop::ChunkEnd) => self.on_chunk_end(slot, &chunk),
+            Ok(_) => self.put_back(slot, chunk),
+            Err(failure) => {
+                self.partitions.entry(slot).and_modify(Partition::rewind);
+                self.on_failure(slot, failure, now());
+                return ControlFlow::Break(Halt::Complete);
             }
-            return reading;
         }
+        match reading.result {
+            Ok(Stop::BudgetFull) => ControlFlow::Break(self.lack_room_to_read(0)),
+            Ok(Stop::PollFull) => ControlFlow::Break(Halt::Complete),
+            _ if pass.is_full(selection) => ControlFlow::Break(Halt::Complete),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn oldest_ready(&mut self) -> Option<Slot> {
         while let Some(&slot) = self.ready.front() {
-            if let Some(reading) = self.lend_from(slot, selection) {
-                return Some(reading);
+            if self.partitions.get(&slot).is_some_and(Partition::is_ready) {
+                return Some(slot);
             }
             self.ready.pop_front();
         }
         None
     }
 
-    /// Takes a chunk back and leases what was read from it, unless the partition was revoked, paused
-    /// or sought meanwhile. Says whether the poll may go on to another chunk.
-    pub fn take_back(
+    /// The batch that is being read does not count against its own records. If it is larger than
+    /// the budget, it could otherwise never be finished and freed.
+    fn room_to_read(&mut self, slot: Slot, selection: &Selection) -> Result<usize, Halt> {
+        let own_batch = self.partitions[&slot].decompressed_size();
+        let budget = self.decompressor.budget();
+        let used = budget.lent().saturating_sub(own_batch) + selection.uncharged();
+        match budget.limit().saturating_sub(used) {
+            0 => Err(self.lack_room_to_read(own_batch)),
+            room => Ok(room),
+        }
+    }
+
+    fn lack_room_to_read(&mut self, own_batch: usize) -> Halt {
+        self.note_stream_without_room();
+        Halt::NoRoom(self.decompressor.budget().limit().saturating_add(own_batch))
+    }
+
+    fn lend_from(
         &mut self,
-        reading: Reading,
-        selection: &mut Selection,
-        now: impl FnOnce() -> Instant,
-    ) -> bool {
-        let Reading {
-            chunk,
-            pass,
-            rewinds,
-            before,
-            result,
-        } = reading;
-        let slot = pass.claim.slot;
-        let partition = self
-            .partitions
-            .get_mut(&slot)
-            .filter(|partition| partition.seeks == pass.claim.seeks);
-        let Some(stream) = partition
-            .and_then(Partition::stream_mut)
-            .filter(|stream| stream.rewinds == rewinds)
-        else {
-            selection.runs.truncate(before.0);
-            selection.entries.truncate(before.1);
-            selection.bytes = before.2;
-            return true;
+        slot: Slot,
+        want: Want,
+        room: usize,
+        selection: &Selection,
+    ) -> Option<Reading> {
+        let limits = self.settings.limits;
+        let max_pinned = self.stream_share();
+        let (max_records, max_bytes) = match want {
+            Want::Gather(max_bytes) => (usize::MAX, max_bytes),
+            Want::Poll | Want::Stream(_) => (limits.poll_records, limits.poll_bytes),
         };
-        for run in &selection.runs[before.0..] {
-            stream
-                .progress
-                .lease(run.claim.offsets.clone(), run.leader_epoch);
-        }
-        stream
-            .progress
-            .pass(pass.claim.offsets.start..pass.reached, pass.leader_epoch);
-        stream.expansion = pass.expansion;
-        stream.is_borrowed = false;
+        // The index of tiny records is several times their size, and it doubles as it grows.
+        let indexable = selection.entries.len() + SMALL_INDEX.max(room / (2 * size_of::<Entry>()));
 
-        match result {
-            Ok(Stop::ChunkEnd) => {
-                let was_last_of_reply = chunk
-                    .reply
-                    .as_ref()
-                    .is_some_and(|reply| Arc::strong_count(reply) == 1);
-                let was_in_the_way = stream.obstacle == Some(Obstacle::Undelivered);
-                self.driver_cue |=
-                    (self.is_ahead && was_last_of_reply) || was_in_the_way || self.is_split;
-                self.ready.pop_front_if(|ready| *ready == slot);
-            }
-            Ok(Stop::WindowEnd) if stream.progress.window().is_none() => {
-                stream.chunks.clear();
-                self.driver_cue = true;
-            }
-            Ok(stop) => {
-                stream.chunks.push_front(chunk);
-                self.was_refused_decompression |= stop == Stop::BudgetFull;
-                return stop == Stop::WindowEnd && !pass.is_full(selection);
-            }
-            Err(failure) => {
-                self.partitions.entry(slot).and_modify(Partition::rewind);
-                self.on_failure(slot, failure, now());
-                return false;
-            }
-        }
-        !pass.is_full(selection)
-    }
-
-    /// Whether the claim's partition has been neither lost nor sought since.
-    pub fn is_live(&mut self, claim: &Claim) -> bool {
-        self.claimed(claim).is_some()
-    }
-
-    /// Marks offsets as done.
-    pub fn finish(&mut self, claim: &Claim) {
-        if let Some(partition) = self.claimed(claim) {
-            let is_revoking = partition.tenure == Tenure::Revoking;
-            if let Some(stream) = partition.stream_mut() {
-                stream.progress.finish(claim.offsets.clone());
-            }
-            self.driver_cue |= is_revoking;
-        }
-    }
-
-    /// Takes back whichever of the offsets are not done, to deliver them again after an error.
-    pub fn abandon(&mut self, claim: &Claim) {
-        if let Some((place, offset)) = self.redeliver(claim) {
-            let message = format!(
-                "records of {place} from offset {offset} on were dropped without done(), \
-                 and will be delivered again"
-            );
-            self.report(
-                Failure::new(Kind::Unfinished, message)
-                    .in_partition(&place)
-                    .at_offset(offset),
-            );
-        }
-    }
-
-    /// Makes each partition readable by itself, so that a slow one holds up no other.
-    pub fn split(&mut self) {
-        self.is_split = true;
-        self.ready.clear();
-        self.partitions.values_mut().for_each(Partition::rewind);
-        self.stir();
-    }
-
-    /// The partitions that are being read and were assigned after `slot`, in order.
-    pub fn slots_after(&self, slot: Option<Slot>) -> impl Iterator<Item = (Slot, &TopicPartition)> {
-        let later = self
-            .partitions
-            .range(Slot(slot.map_or(0, |slot| slot.0 + 1))..);
-        let owned = later.filter(|(_, partition)| partition.tenure == Tenure::Owned);
-        owned.map(|(slot, partition)| (*slot, &partition.place))
-    }
-
-    /// Whether a partition will deliver nothing more: it was revoked or lost, or has reached its end.
-    pub fn has_ended(&self, slot: Slot) -> bool {
-        let partition = self
-            .partitions
-            .get(&slot)
-            .filter(|partition| partition.tenure == Tenure::Owned);
-        self.fatal.is_some() || partition.is_none_or(has_reached_end)
-    }
-
-    /// Whether a bounded consumer has delivered everything up to the end of each partition.
-    pub fn is_at_end(&self) -> bool {
-        let knows_partitions = !self.awaits_assignment && !self.topics.has_unassigned();
-        self.settings.stops_at_end
-            && knows_partitions
-            && self.partitions.values().all(has_reached_end)
-    }
-
-    /// Whether nothing can be delivered only because the application's own leases fill a budget.
-    pub fn is_starved(&self) -> bool {
-        let has_undelivered = || {
-            self.partitions
-                .values()
-                .filter_map(Partition::stream)
-                .any(|s| s.has_undelivered())
-        };
-        let is_fetching = || self.sources.values().any(|source| source.flight.is_some());
-        self.decompressed.room() == 0 || (self.lacks_room && !is_fetching() && !has_undelivered())
-    }
-
-    /// Where each assigned partition stands.
-    pub fn statuses(&self) -> impl Iterator<Item = Status> {
-        self.slots
-            .values()
-            .map(|slot| status(&self.partitions[slot]))
-    }
-
-    /// Where one partition stands.
-    pub fn status(&mut self, place: &TopicPartition) -> Result<Status, Failure> {
-        self.owned(place).map(|partition| status(partition))
-    }
-
-    /// The latest reason why a partition is not moving.
-    pub fn trouble(&self, place: &TopicPartition) -> Option<Failure> {
-        let own = self
-            .slots
-            .get(place)
-            .and_then(|slot| self.partitions[slot].trouble.clone());
-        let topic = || {
-            self.metadata
-                .topics
-                .get(&place.topic)?
-                .failure(&place.topic)
-        };
-        own.or_else(topic).or(self.metadata.failure.clone())
-    }
-
-    pub(super) fn claimed(&mut self, claim: &Claim) -> Option<&mut Partition> {
-        self.partitions
-            .get_mut(&claim.slot)
-            .filter(|partition| partition.seeks == claim.seeks)
-    }
-
-    /// Gives the partition and the first offset, if this consumer will deliver any of them again.
-    pub(super) fn redeliver(&mut self, claim: &Claim) -> Option<(TopicPartition, i64)> {
-        let partition = self.claimed(claim)?;
-        let first = partition
-            .stream_mut()?
-            .progress
-            .abandon(claim.offsets.clone())?;
-        partition.rewind();
-        partition.is_eager = true;
-        let again = (partition.tenure == Tenure::Owned).then(|| (partition.place.clone(), first));
-        self.stir();
-        again.filter(|_| self.fatal.is_none())
-    }
-
-    fn lend_from(&mut self, slot: Slot, selection: &Selection) -> Option<Reading> {
-        let partition = self
-            .partitions
-            .get_mut(&slot)
-            .filter(|partition| partition.is_flowing())?;
+        let partition = self.partitions.get_mut(&slot)?;
         let (place, seeks) = (partition.place.clone(), partition.seeks);
-        let stream = partition
-            .stream_mut()
-            .filter(|stream| !stream.is_borrowed)?;
-        let window = stream.progress.window()?;
+        let stream = partition.stream_mut()?;
+        let offsets = stream.progress.window()?;
         let chunk = stream.chunks.pop_front()?;
         stream.is_borrowed = true;
         let pass = Pass {
             place,
-            reached: window.start,
-            claim: Claim {
+            reached: offsets.start,
+            window: Claim {
                 slot,
                 seeks,
-                offsets: window,
+                offsets,
             },
             leader_epoch: stream.progress.position().leader_epoch,
-            max_records: self.settings.limits.poll_records,
-            max_bytes: self.settings.limits.poll_bytes,
+            start: selection.mark(),
+            max_records: max_records.min(indexable),
+            max_bytes: max_bytes.min(max_pinned.unwrap_or(usize::MAX)),
             check_crcs: self.settings.check_crcs,
-            max_decompressed_batch: self.settings.max_decompressed_batch,
+            decompressor: self.decompressor.clone(),
             expansion: stream.expansion,
         };
         Some(Reading {
             chunk,
             pass,
             rewinds: stream.rewinds,
-            before: (
-                selection.runs.len(),
-                selection.entries.len(),
-                selection.bytes,
-            ),
+            max_pinned,
             result: Ok(Stop::PollFull),
         })
     }
 
-    /// A batch that is larger than the budget must be delivered to its end, or it would never be freed.
-    fn has_open_batch(&self, only: Option<Slot>) -> bool {
-        let slots = only.iter().chain(&self.ready);
-        let mut chunks =
-            slots.filter_map(|slot| self.partitions.get(slot)?.stream()?.chunks.front());
-        chunks.next().is_some_and(Chunk::has_decompressed_batch)
+    /// Wakes the driver if a fetch was waiting for this chunk to be delivered.
+    fn on_chunk_end(&mut self, slot: Slot, chunk: &Chunk) {
+        self.ready.pop_front_if(|ready| *ready == slot);
+        let partition = &self.partitions[&slot];
+        let obstacle = partition.stream().and_then(|stream| stream.obstacle);
+        self.driver_cue |= obstacle == Some(Obstacle::Undelivered)
+            || (self.is_ahead && chunk.is_last_of_reply())
+            || (self.split.is_some() && partition.awaited.is_none());
     }
 
-    fn note_hunger(&mut self, slot: Slot) {
-        if let Some(partition) = self
-            .partitions
-            .get_mut(&slot)
-            .filter(|partition| partition.is_flowing())
-        {
-            self.driver_cue |= !std::mem::replace(&mut partition.is_hungry, true);
+    fn put_back(&mut self, slot: Slot, chunk: Chunk) {
+        let Some(partition) = self.partitions.get_mut(&slot) else {
+            return;
+        };
+        if partition.has_reached_end() {
+            // Whatever else is fetched, or on its way, would hold the budget for good.
+            partition.rewind();
+            self.driver_cue = true;
+        } else if let Some(stream) = partition.stream_mut() {
+            stream.chunks.push_front(chunk);
         }
-    }
-}
-
-fn has_reached_end(partition: &Partition) -> bool {
-    partition
-        .stream()
-        .is_some_and(|stream| stream.progress.window().is_none())
-}
-
-fn status(partition: &Partition) -> Status {
-    let position = partition
-        .stream()
-        .map(|stream| stream.progress.position().offset);
-    let lag = position
-        .zip(partition.watermarks)
-        .map(|(position, watermarks)| {
-            u64::try_from(watermarks.readable_end.saturating_sub(position)).unwrap_or(0)
-        });
-    Status {
-        place: partition.place.clone(),
-        position,
-        lag,
-        is_paused: partition.is_paused,
     }
 }

@@ -1,8 +1,11 @@
 //! What the application is told, in order.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use ottla_protocol::{Failure, Kind, TopicName, TopicPartition};
+
+use super::Fetcher;
 
 /// Tells one assignment or revocation from another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,26 +70,57 @@ type Likeness = (Option<TopicName>, Option<i32>, u8);
 /// A queue that holds each error once, so that it stays bounded while nobody polls.
 #[derive(Debug, Default)]
 pub(super) struct Events {
-    queue: VecDeque<Event>,
-    errors: BTreeSet<Likeness>,
+    /// By their places in the queue, so that one can be withdrawn without a search.
+    queue: BTreeMap<i64, Event>,
+    errors: BTreeMap<Likeness, i64>,
+}
+
+impl Fetcher {
+    /// The next event, or the error that has stopped the consumer. Events come before any records.
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.next_queued_event()
+            .or_else(|| self.fatal.clone().map(Event::Error))
+    }
+
+    /// The next event that is given only once.
+    pub fn next_queued_event(&mut self) -> Option<Event> {
+        let event = self.events.pop()?;
+        if let Event::Lost(..) = event {
+            self.lane.on_loss_told();
+        }
+        Some(event)
+    }
+
+    /// Whether an event is waiting.
+    pub fn has_event(&self) -> bool {
+        self.events.peek().is_some() || self.fatal.is_some()
+    }
+
+    /// Whether the next event is one before which collected records must be handed over.
+    pub fn has_urgent_event(&self) -> bool {
+        match self.events.peek() {
+            Some(Event::Assigned { .. } | Event::Reset(_)) => false,
+            _ => self.has_event(),
+        }
+    }
 }
 
 impl Events {
     pub(super) fn push(&mut self, event: Event) {
-        if let Event::Error(failure) = &event
-            && !self.errors.insert(likeness(failure))
-        {
-            return;
-        }
-        self.queue.push_back(event);
+        let place = self.queue.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.insert(place, event);
     }
 
     pub(super) fn push_front(&mut self, event: Event) {
-        self.queue.push_front(event);
+        let place = self
+            .queue
+            .first_key_value()
+            .map_or(0, |(first, _)| first - 1);
+        self.insert(place, event);
     }
 
     pub(super) fn pop(&mut self) -> Option<Event> {
-        let event = self.queue.pop_front()?;
+        let (_, event) = self.queue.pop_first()?;
         if let Event::Error(failure) = &event {
             self.errors.remove(&likeness(failure));
         }
@@ -94,19 +128,26 @@ impl Events {
     }
 
     pub(super) fn peek(&self) -> Option<&Event> {
-        self.queue.front()
+        self.queue.first_key_value().map(|(_, event)| event)
     }
 
     /// Drops the errors about a position that the application has just moved on from.
     pub(super) fn withdraw_errors(&mut self, place: &TopicPartition) {
-        let is_moot = |(topic, partition, _): &Likeness| {
-            topic.as_ref() == Some(&place.topic) && *partition == Some(place.partition)
-        };
-        if self.errors.extract_if(.., is_moot).count() > 0 {
-            self.queue.retain(
-                |event| !matches!(event, Event::Error(failure) if is_moot(&likeness(failure))),
-            );
+        let of_kind = |kind| (Some(place.topic.clone()), Some(place.partition), kind);
+        let any_kind = of_kind(u8::MIN)..=of_kind(u8::MAX);
+        for (_, place) in self.errors.extract_if(any_kind, |_, _| true) {
+            self.queue.remove(&place);
         }
+    }
+
+    fn insert(&mut self, place: i64, event: Event) {
+        if let Event::Error(failure) = &event {
+            match self.errors.entry(likeness(failure)) {
+                Entry::Occupied(_) => return,
+                Entry::Vacant(vacant) => vacant.insert(place),
+            };
+        }
+        self.queue.insert(place, event);
     }
 }
 

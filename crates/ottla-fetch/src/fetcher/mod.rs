@@ -3,12 +3,18 @@
 mod commits;
 mod delivery;
 mod events;
+mod fetch_errors;
 mod fetch_replies;
 mod fetches;
+mod leases;
 mod ownership;
 mod partition;
 mod positions;
+mod resets;
 mod revocation;
+mod source;
+mod split;
+mod status;
 mod topics;
 mod transactions;
 mod validation;
@@ -27,14 +33,17 @@ use ottla_protocol::{
 
 use self::commits::Lane;
 pub use self::commits::{CommitId, Committer, Standing};
-pub use self::delivery::{Reading, Status};
+pub use self::delivery::{Halt, Reading, Want};
 use self::events::Events;
 pub use self::events::{Event, Handover, Reset, ResetReason};
-use self::fetches::Source;
 use self::partition::Partition;
 use self::revocation::Revocation;
+use self::source::Source;
+use self::split::Split;
+pub use self::status::Status;
 use self::topics::Topics;
 pub use self::transactions::Enlistment;
+use crate::decompressor::Decompressor;
 use crate::{Limits, Settings};
 
 /// A partition whose error was reported tries again this often, and reports again if it must. It
@@ -102,7 +111,7 @@ pub struct Fetcher {
     settings: Settings,
     rng: Rng,
     fetched: Budget,
-    decompressed: Budget,
+    decompressor: Arc<Decompressor>,
     metadata: Arc<Metadata>,
     topics: Topics,
     partitions: BTreeMap<Slot, Partition>,
@@ -112,15 +121,13 @@ pub struct Fetcher {
     sources: BTreeMap<BrokerId, Source>,
     /// One entry for each chunk, in the order of their arrival. An entry may outlive its chunk.
     ready: VecDeque<Slot>,
-    /// Whether each partition is read through a stream of its own.
-    is_split: bool,
+    /// Set if each partition is read through a stream of its own.
+    split: Option<Split>,
     is_suspended: bool,
     /// Whether a fetch is waiting for the application to work through earlier ones.
     is_ahead: bool,
     /// Whether a fetch is waiting for room in the budget.
     lacks_room: bool,
-    /// Whether records were held back for lack of room to decompress or index them.
-    was_refused_decompression: bool,
     /// Whether a group is expected to assign partitions, and has not yet.
     awaits_assignment: bool,
     events: Events,
@@ -142,7 +149,10 @@ impl Fetcher {
     pub fn new(settings: Settings, rng: Rng) -> Self {
         Self {
             fetched: Budget::new(settings.fetched_memory),
-            decompressed: Budget::new(settings.decompressed_memory),
+            decompressor: Arc::new(Decompressor::new(
+                settings.decompressed_memory,
+                settings.max_decompressed_batch,
+            )),
             settings,
             rng,
             metadata: Arc::default(),
@@ -152,11 +162,10 @@ impl Fetcher {
             last_id: 0,
             sources: BTreeMap::new(),
             ready: VecDeque::new(),
-            is_split: false,
+            split: None,
             is_suspended: false,
             is_ahead: false,
             lacks_room: false,
-            was_refused_decompression: false,
             awaits_assignment: false,
             events: Events::default(),
             revocation: None,
@@ -178,7 +187,7 @@ impl Fetcher {
 
     /// The budget for decompressed batches and indexes.
     pub fn decompressed_budget(&self) -> &Budget {
-        &self.decompressed
+        self.decompressor.budget()
     }
 
     /// The limits, to change from the next poll and the next fetch on.
@@ -195,10 +204,11 @@ impl Fetcher {
         // The commit that a revocation waited for may have had nothing to send.
         self.advance_revocation(now);
         if std::mem::take(&mut self.has_searches) {
-            self.plan_searches();
             self.plan_validations(now);
+            self.plan_searches(now);
         }
         self.plan_fetches(now);
+        self.take_turns(now);
         if std::mem::take(&mut self.needs_refresh) {
             self.outputs.push(Output::Refresh);
         }
@@ -210,6 +220,7 @@ impl Fetcher {
     pub fn deadline(&self) -> Option<Instant> {
         let own = [
             self.next_retry,
+            self.split.as_ref().and_then(|split| split.turn_ends_at),
             self.topics.next_check,
             self.lane.deadline(),
             self.revocation.as_ref().and_then(Revocation::deadline),
@@ -300,15 +311,28 @@ impl Fetcher {
         awaiting.collect()
     }
 
+    /// Has `answer` deal with each partition that waits for `ticket`. One that fails tries again.
+    fn answer_each(
+        &mut self,
+        ticket: Ticket,
+        now: Instant,
+        answer: impl Fn(&mut Self, Slot, &TopicPartition) -> Result<(), Failure>,
+    ) {
+        for (slot, place) in self.take_awaiting(ticket) {
+            if let Err(failure) = answer(self, slot, &place) {
+                self.on_failure(slot, failure, now);
+            }
+        }
+    }
+
     /// Makes a partition try again later. Only a failure that will not pass by itself is reported,
     /// and none ever resets the position.
     fn on_failure(&mut self, slot: Slot, failure: Failure, now: Instant) {
-        let is_passing = failure.is_retriable() || failure.code() == Some(Code::UnknownServerError);
+        let is_passing = may_pass(&failure);
         let Some(partition) = self.partitions.get_mut(&slot) else {
             return;
         };
         partition.failures = partition.failures.saturating_add(1);
-        partition.replica = None;
         let mut delay = self.settings.retry.delay(partition.failures, &mut self.rng);
         if !is_passing {
             delay = RETRY_AFTER_REPORT;
@@ -337,4 +361,9 @@ impl Fetcher {
         }
         self.has_searches = true;
     }
+}
+
+/// Whether a failure is worth trying again without a word to the application.
+fn may_pass(failure: &Failure) -> bool {
+    failure.is_retriable() || failure.code() == Some(Code::UnknownServerError)
 }

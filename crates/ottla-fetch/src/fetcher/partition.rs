@@ -6,8 +6,10 @@ use std::time::Instant;
 use ottla_protocol::{BrokerId, Failure, Landmark, Leader, Position, TopicPartition, Uuid};
 
 use super::commits::Commits;
+use super::split::Appetite;
 use super::{ResetReason, Ticket};
 use crate::chunk::Chunk;
+use crate::decompressor::Expansion;
 use crate::progress::Progress;
 
 #[derive(Debug)]
@@ -23,8 +25,9 @@ pub(super) struct Partition {
     pub(super) seeks: u32,
     pub(super) phase: Phase,
     /// Where a bounded partition ends, once that is known.
-    pub(super) end: Option<i64>,
-    pub(super) watermarks: Option<Watermarks>,
+    pub(super) bound: Option<Bound>,
+    /// The end that this consumer's isolation level could read to, at the last fetch.
+    pub(super) readable_end: Option<i64>,
     pub(super) commits: Commits,
     /// The one request whose answer for this partition still counts. Whatever moves the position
     /// clears it, so that a late answer cannot undo a seek.
@@ -34,8 +37,15 @@ pub(super) struct Partition {
     pub(super) trouble: Option<Failure>,
     /// Whether its next fetch is worth interrupting a parked one for.
     pub(super) is_eager: bool,
-    /// Whether its own stream is waiting for records.
-    pub(super) is_hungry: bool,
+    /// Always hungry, unless it is read through a stream of its own.
+    pub(super) appetite: Appetite,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Bound {
+    offset: i64,
+    /// The leader epoch in which the log was last known to reach it.
+    known_in: i32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,13 +69,26 @@ pub(super) enum Search {
     Committed {
         fallback: Option<i64>,
     },
-    /// With the old position and the reason, if the application did not ask for it.
-    Landmark(Landmark, Option<(Option<i64>, ResetReason)>),
+    Landmark(Landmark, Option<Displacement>),
+    /// The first record at or after this time, or else this end.
+    TimeOrEnd {
+        millis: i64,
+        end: i64,
+        displacement: Option<Displacement>,
+    },
     BeforeEnd(u64),
     /// This offset, or the earliest if that is later.
     AtLeastEarliest(i64),
     /// Known already, and waiting only for the end of a bounded partition.
     Offset(i64),
+}
+
+/// What the application must be told of a search that it did not ask for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Displacement {
+    /// The position before, if there was one.
+    pub(super) from: Option<i64>,
+    pub(super) reason: ResetReason,
 }
 
 /// A partition that has a position.
@@ -82,7 +105,7 @@ pub(super) struct Stream {
     /// The leader epoch in which the position was last known not to have been truncated away.
     pub(super) validated_in: i32,
     pub(super) obstacle: Option<Obstacle>,
-    pub(super) expansion: usize,
+    pub(super) expansion: Expansion,
 }
 
 /// Why a partition is not fetched although it has a position.
@@ -92,12 +115,6 @@ pub(super) enum Obstacle {
     Undelivered,
     /// The leader said so, and is being asked where the log starts.
     OutOfRange,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Watermarks {
-    /// The end that this consumer's isolation level can read to.
-    pub(super) readable_end: i64,
 }
 
 impl Partition {
@@ -111,15 +128,15 @@ impl Partition {
             is_paused: false,
             seeks: 0,
             phase: Phase::Seeking(search),
-            end: None,
-            watermarks: None,
+            bound: None,
+            readable_end: None,
             commits: Commits::default(),
             awaited: None,
             retry_at: None,
             failures: 0,
             trouble: None,
             is_eager: true,
-            is_hungry: false,
+            appetite: Appetite::Hungry,
         }
     }
 
@@ -147,11 +164,78 @@ impl Partition {
         self.tenure == Tenure::Owned && self.awaited.is_none() && self.retry_at.is_none()
     }
 
-    /// The broker to fetch from.
-    pub(super) fn source(&self) -> Option<BrokerId> {
-        self.replica
-            .map(|(replica, _)| replica)
-            .or(self.leader.broker)
+    /// The offset of the next record to deliver.
+    pub(super) fn position(&self) -> Option<i64> {
+        Some(self.stream()?.progress.position().offset)
+    }
+
+    /// Whether it has a chunk that may be read now.
+    pub(super) fn is_ready(&self) -> bool {
+        let has_chunk = |stream: &Stream| !stream.is_borrowed && !stream.chunks.is_empty();
+        self.is_flowing() && self.stream().is_some_and(has_chunk) && !self.has_reached_end()
+    }
+
+    /// Whether it is bounded, and has delivered everything.
+    pub(super) fn has_reached_end(&self) -> bool {
+        self.stream()
+            .is_some_and(|stream| stream.progress.window().is_none())
+    }
+
+    /// What its partly read batch takes of the decompressed budget.
+    pub(super) fn decompressed_size(&self) -> usize {
+        let chunk = self.stream().and_then(|stream| stream.chunks.front());
+        chunk.map_or(0, Chunk::decompressed_size)
+    }
+
+    /// Gives the broker to fetch from, if a fetch is due.
+    pub(super) fn prepare_fetch(&mut self, now: Instant) -> Option<BrokerId> {
+        if !self.is_free() || !self.is_flowing() || self.needs_validation() {
+            return None;
+        }
+        let end = self.bound.map_or(i64::MAX, |bound| bound.offset);
+        let stream = self.stream_mut()?;
+        let window = stream.progress.window()?;
+        if !stream.has_undelivered() {
+            stream.obstacle.take_if(|it| *it == Obstacle::Undelivered);
+            // After records that were delivered again, those that are done need not be fetched.
+            if window.start > stream.fetched.offset {
+                stream.fetched = stream.progress.position();
+            }
+        }
+        if stream.obstacle.is_some() || stream.fetched.offset >= end {
+            return None;
+        }
+        self.replica.take_if(|(_, until)| *until <= now);
+        let replica = self.replica.map(|(replica, _)| replica);
+        replica.or(self.leader.broker)
+    }
+
+    /// Ends the wait for a fetch, and says whether its answer still counts.
+    pub(super) fn take_answer(&mut self, ticket: Ticket) -> bool {
+        let counts = self.awaited.take_if(|awaited| *awaited == ticket).is_some();
+        self.is_eager &= !counts;
+        counts
+    }
+
+    /// Whether a bounded partition must ask where its log ends. It asks each new leader, since a log
+    /// that was truncated may never reach the old end. The position is checked first, so that the
+    /// application hears of the truncation before the partition ends.
+    pub(super) fn needs_bound(&self) -> bool {
+        self.bound
+            .is_none_or(|bound| bound.known_in != self.leader.epoch && !self.needs_validation())
+    }
+
+    /// Takes in where a bounded partition's log ends. The bound never moves out.
+    pub(super) fn end_at(&mut self, end: i64) {
+        let offset = self.bound.map_or(end, |bound| bound.offset.min(end));
+        let known_in = self.leader.epoch;
+        self.bound = Some(Bound { offset, known_in });
+        if let Some(stream) = self.stream_mut() {
+            stream.progress.end_at(offset);
+        }
+        if self.has_reached_end() {
+            self.rewind();
+        }
     }
 
     /// Gives up the position, and everything fetched or claimed under it.
@@ -163,14 +247,14 @@ impl Partition {
 
     pub(super) fn arrive_at(&mut self, position: Position) {
         self.phase = Phase::Reading(Box::new(Stream {
-            progress: Progress::new(&position, self.end),
+            progress: Progress::new(&position, self.bound.map(|bound| bound.offset)),
             chunks: VecDeque::new(),
             is_borrowed: false,
             rewinds: 0,
             validated_in: position.leader_epoch,
             fetched: position,
             obstacle: None,
-            expansion: 4 * 16,
+            expansion: Expansion::UNKNOWN,
         }));
         self.start_afresh();
     }

@@ -1,27 +1,30 @@
-//! Finding where to read, and resetting that only on a broker's definite answer.
+//! Asking where to read: for a group's commits, and for the landmarks of a log.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use ottla_protocol::messages::{ListOffsetsResponse, OffsetFetchResponse};
 use ottla_protocol::{
-    BrokerId, Code, Failure, Kind, Landmark, Position, Positions, TopicPartition, list_offsets,
+    BrokerId, Code, Failure, Landmark, Position, Positions, TopicPartition, list_offsets,
     offset_fetch,
 };
 
 use super::partition::{Obstacle, Partition, Phase, Search};
-use super::{Event, Fetcher, Request, Reset, ResetReason, Slot, Ticket};
-use crate::{OffsetReset, Start};
+use super::{Fetcher, Request, Slot, Ticket};
+use crate::Start;
 
 /// What a partition must ask next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Question {
     /// The high watermark, even under `read_committed`: acknowledged records may wait behind an
     /// open transaction, and a bounded reader has not caught up until it has them.
-    End,
+    Bound,
     Committed,
     Landmark(Landmark),
 }
+
+/// The partitions of one request, in the order that it needs.
+type Queries = BTreeMap<TopicPartition, (Slot, Landmark)>;
 
 impl From<Start> for Search {
     fn from(start: Start) -> Self {
@@ -29,7 +32,8 @@ impl From<Start> for Search {
             Start::Committed => Self::Committed { fallback: None },
             Start::Earliest => Self::Landmark(Landmark::Earliest, None),
             Start::Latest => Self::Landmark(Landmark::Latest, None),
-            Start::Offset(offset) => Self::Offset(offset),
+            // The last offset of all would look like a bounded partition's end, and never be fetched.
+            Start::Offset(offset) => Self::Offset(offset.min(i64::MAX - 1)),
             Start::BeforeEnd(distance) => Self::BeforeEnd(distance),
             Start::Time(millis) => Self::Landmark(Landmark::Time(millis), None),
         }
@@ -37,48 +41,29 @@ impl From<Start> for Search {
 }
 
 impl Fetcher {
-    pub(super) fn plan_searches(&mut self) {
-        self.settle_known_positions();
+    pub(super) fn plan_searches(&mut self, now: Instant) {
+        self.settle_known_positions(now);
         let mut committed = BTreeMap::new();
-        let mut listed: BTreeMap<(BrokerId, bool), BTreeMap<_, _>> = BTreeMap::new();
-        for (&slot, partition) in self
-            .partitions
-            .iter()
-            .filter(|(_, partition)| partition.is_free())
-        {
-            let place = partition.place.clone();
+        let mut listed: BTreeMap<(BrokerId, bool), Queries> = BTreeMap::new();
+        for (&slot, partition) in self.partitions.iter().filter(|(_, p)| p.is_free()) {
             let (landmark, read_committed) = match self.question(partition) {
                 None => continue,
                 Some(Question::Committed) => {
-                    committed.insert(place, slot);
+                    committed.insert(partition.place.clone(), slot);
                     continue;
                 }
-                Some(Question::End) => (Landmark::Latest, false),
+                Some(Question::Bound) => (Landmark::Latest, false),
                 Some(Question::Landmark(landmark)) => (landmark, self.settings.read_committed),
             };
             // Only a leader lists offsets.
             if let Some(leader) = partition.leader.broker {
                 let queries = listed.entry((leader, read_committed)).or_default();
-                queries.insert(place, (slot, partition.leader.epoch, landmark));
+                queries.insert(partition.place.clone(), (slot, landmark));
             }
         }
-
-        if let Some(group_id) = self
-            .settings
-            .group_id
-            .as_ref()
-            .filter(|_| !committed.is_empty())
-        {
-            let request = offset_fetch(group_id, &committed.keys().cloned().collect::<Vec<_>>());
-            self.send_for(committed.into_values(), Request::OffsetFetch(request));
-        }
+        self.ask_coordinator(committed);
         for ((leader, read_committed), queries) in listed {
-            let split = |(place, (slot, epoch, landmark))| (slot, (place, epoch, landmark));
-            let (slots, queries): (Vec<_>, Vec<_>) = queries.into_iter().map(split).unzip();
-            self.send_for(
-                slots,
-                Request::ListOffsets(leader, list_offsets(&queries, read_committed)),
-            );
+            self.ask_leader(leader, queries, read_committed);
         }
     }
 
@@ -89,14 +74,9 @@ impl Fetcher {
         now: Instant,
     ) {
         let positions = Positions::committed(reply);
-        for (slot, place) in self.take_awaiting(ticket) {
-            let found = positions
-                .of(&place)
-                .and_then(|position| self.on_committed_offset(slot, position));
-            if let Err(failure) = found {
-                self.on_failure(slot, failure, now);
-            }
-        }
+        self.answer_each(ticket, now, |fetcher, slot, place| {
+            fetcher.on_committed_offset(slot, positions.of(place)?)
+        });
     }
 
     pub(super) fn on_listed(
@@ -106,87 +86,50 @@ impl Fetcher {
         now: Instant,
     ) {
         let positions = Positions::listed(reply);
-        for (slot, place) in self.take_awaiting(ticket) {
-            let found = positions
-                .of(&place)
-                .and_then(|position| self.on_landmark(slot, position));
-            if let Err(failure) = found {
-                self.on_failure(slot, failure, now);
-            }
-        }
-    }
-
-    /// Starts reading at `position`, and tells the application if it did not ask for that.
-    pub(super) fn arrive(
-        &mut self,
-        slot: Slot,
-        position: Position,
-        reset: Option<(Option<i64>, ResetReason)>,
-    ) {
-        let Some(partition) = self.partitions.get_mut(&slot) else {
-            return;
-        };
-        let (place, to) = (partition.place.clone(), position.offset);
-        partition.arrive_at(position);
-        self.application_cue = true;
-        let Some((from, reason)) = reset else { return };
-        match from {
-            Some(from) => {
-                tracing::warn!("{place} goes on from offset {to} instead of {from}: {reason:?}")
-            }
-            None => tracing::debug!("{place} starts at offset {to}: {reason:?}"),
-        }
-        self.tell(Event::Reset(Reset {
-            place,
-            from,
-            to,
-            reason,
-        }));
-    }
-
-    /// Whether the application has asked for lost positions to be replaced without an error.
-    pub(super) fn may_reset(&self) -> bool {
-        self.settings
-            .offset_reset
-            .is_some_and(|policy| policy != OffsetReset::Never)
+        self.answer_each(ticket, now, |fetcher, slot, place| {
+            fetcher.on_landmark(slot, positions.of(place)?)
+        });
     }
 
     fn question(&self, partition: &Partition) -> Option<Question> {
+        if self.settings.stops_at_end && partition.needs_bound() {
+            return Some(Question::Bound);
+        }
         let landmark = match &partition.phase {
-            Phase::Seeking(_) if self.settings.stops_at_end && partition.end.is_none() => {
-                return Some(Question::End);
-            }
-            Phase::Seeking(Search::Committed { .. }) => return Some(Question::Committed),
-            Phase::Seeking(Search::Offset(_)) => return None,
-            Phase::Seeking(Search::Landmark(landmark, _)) => *landmark,
-            Phase::Seeking(Search::BeforeEnd(_)) => Landmark::Latest,
-            Phase::Seeking(Search::AtLeastEarliest(_)) => Landmark::Earliest,
-            Phase::Reading(stream) if stream.obstacle == Some(Obstacle::OutOfRange) => {
-                Landmark::Earliest
-            }
-            Phase::Reading(_) => return None,
+            Phase::Seeking(search) => match *search {
+                Search::Committed { .. } => return Some(Question::Committed),
+                Search::Offset(_) => return None,
+                // The end comes first. If it were asked for only once no record is that recent,
+                // those written between the two answers would be skipped.
+                Search::Landmark(Landmark::Time(_), _) | Search::BeforeEnd(_) => Landmark::Latest,
+                Search::Landmark(landmark, _) => landmark,
+                Search::TimeOrEnd { millis, .. } => Landmark::Time(millis),
+                Search::AtLeastEarliest(_) => Landmark::Earliest,
+            },
+            Phase::Reading(stream) => match stream.obstacle? {
+                Obstacle::OutOfRange => Landmark::Earliest,
+                Obstacle::Undelivered => return None,
+            },
         };
         Some(Question::Landmark(landmark))
     }
 
     /// Deals with the searches that need no broker.
-    fn settle_known_positions(&mut self) {
-        let free = self
-            .partitions
-            .iter()
-            .filter(|(_, partition)| partition.is_free());
-        let searches = free.filter_map(|(slot, partition)| match partition.phase {
-            Phase::Seeking(search) if self.question(partition) != Some(Question::End) => {
-                Some((*slot, search))
+    fn settle_known_positions(&mut self, now: Instant) {
+        let mut searches = Vec::new();
+        for (&slot, partition) in self.partitions.iter().filter(|(_, p)| p.is_free()) {
+            if let Phase::Seeking(search) = partition.phase
+                && self.question(partition) != Some(Question::Bound)
+            {
+                searches.push((slot, search));
             }
-            _ => None,
-        });
-        for (slot, search) in searches.collect::<Vec<_>>() {
+        }
+        for (slot, search) in searches {
             match search {
                 Search::Offset(offset) => self.arrive(slot, Position::at(offset), None),
                 Search::Committed { .. } if self.settings.group_id.is_none() => {
                     if let Err(failure) = self.on_committed_offset(slot, None) {
-                        self.report(failure);
+                        self.on_failure(slot, failure, now);
                     }
                 }
                 _ => {}
@@ -194,132 +137,87 @@ impl Fetcher {
         }
     }
 
+    fn ask_coordinator(&mut self, slots: BTreeMap<TopicPartition, Slot>) {
+        if let Some(group_id) = &self.settings.group_id
+            && !slots.is_empty()
+        {
+            let places: Vec<_> = slots.keys().cloned().collect();
+            let request = Request::OffsetFetch(offset_fetch(group_id, &places));
+            self.send_for(slots.into_values(), request);
+        }
+    }
+
+    fn ask_leader(&mut self, leader: BrokerId, queries: Queries, read_committed: bool) {
+        let (mut slots, mut listed) = (Vec::new(), Vec::new());
+        for (place, (slot, landmark)) in queries {
+            slots.push(slot);
+            listed.push((place, self.partitions[&slot].leader.epoch, landmark));
+        }
+        let request = list_offsets(&listed, read_committed);
+        self.send_for(slots, Request::ListOffsets(leader, request));
+    }
+
     fn on_committed_offset(
         &mut self,
         slot: Slot,
         committed: Option<Position>,
     ) -> Result<(), Failure> {
-        let policy = self.reset_landmark(&self.partitions[&slot].place);
+        let first_search = self.first_search(&self.partitions[&slot].place);
         let Some(partition) = self.partitions.get_mut(&slot) else {
             return Ok(());
         };
-        match (committed, &partition.phase) {
-            (Some(committed), _) => {
-                partition.commits.start_from(committed.clone());
-                self.arrive(slot, committed, None);
-            }
-            (
-                None,
-                &Phase::Seeking(Search::Committed {
-                    fallback: Some(offset),
-                }),
-            ) => {
-                self.arrive(slot, Position::at(offset), None);
-            }
-            (None, _) => {
-                let landmark = policy.ok_or_else(|| {
-                    let message = format!(
-                        "nothing is committed for {}, and auto.offset.reset=none; seek to where it should start",
-                        partition.place
-                    );
-                    Failure::new(Kind::Position, message).in_partition(&partition.place)
-                })?;
-                let reset = self
-                    .settings
-                    .group_id
-                    .as_ref()
-                    .map(|_| (None, ResetReason::NothingCommitted));
-                partition.phase = Phase::Seeking(Search::Landmark(landmark, reset));
-            }
+        if let Some(committed) = committed {
+            partition.commits.start_from(committed.clone());
+            self.arrive(slot, committed, None);
+        } else if let Phase::Seeking(Search::Committed { fallback }) = partition.phase
+            && let Some(offset) = fallback
+        {
+            self.arrive(slot, Position::at(offset), None);
+        } else {
+            partition.phase = Phase::Seeking(first_search?);
         }
         Ok(())
     }
 
     fn on_landmark(&mut self, slot: Slot, found: Option<Position>) -> Result<(), Failure> {
-        let question = self.question(&self.partitions[&slot]);
+        let is_bound = self.question(&self.partitions[&slot]) == Some(Question::Bound);
         let Some(partition) = self.partitions.get_mut(&slot) else {
             return Ok(());
         };
-        let Some(found) = found else {
-            let Phase::Seeking(Search::Landmark(landmark @ Landmark::Time(_), _)) =
-                &mut partition.phase
-            else {
-                return Err(Failure::refused(
-                    Code::OffsetNotAvailable,
-                    "the leader gave no offset",
-                ));
-            };
-            // No record is that recent.
-            *landmark = Landmark::Latest;
-            return Ok(());
+        let no_offset = || Failure::refused(Code::OffsetNotAvailable, "the leader gave no offset");
+        let found = match partition.phase {
+            Phase::Seeking(Search::TimeOrEnd { end, .. }) if !is_bound => {
+                found.unwrap_or(Position::at(end))
+            }
+            _ => found.ok_or_else(no_offset)?,
         };
-        match partition.phase {
-            _ if question == Some(Question::End) => partition.end = Some(found.offset),
-            Phase::Seeking(Search::Landmark(_, reset)) => {
-                self.arrive(slot, found, reset);
+        if is_bound {
+            partition.end_at(found.offset);
+            self.application_cue = true;
+            return Ok(());
+        }
+        let Phase::Seeking(search) = &mut partition.phase else {
+            return self.on_out_of_range(slot, found.offset);
+        };
+        match *search {
+            Search::Landmark(Landmark::Time(millis), displacement) => {
+                *search = Search::TimeOrEnd {
+                    millis,
+                    end: found.offset,
+                    displacement,
+                };
             }
-            Phase::Seeking(Search::BeforeEnd(distance)) => {
-                let offset = found.offset.saturating_sub_unsigned(distance);
-                partition.phase = Phase::Seeking(Search::AtLeastEarliest(offset));
+            Search::Landmark(_, displacement) | Search::TimeOrEnd { displacement, .. } => {
+                self.arrive(slot, found, displacement);
             }
-            Phase::Seeking(Search::AtLeastEarliest(offset)) => {
-                self.arrive(slot, Position::at(offset.max(found.offset)), None)
+            Search::BeforeEnd(distance) => {
+                *search = Search::AtLeastEarliest(found.offset.saturating_sub_unsigned(distance));
             }
-            Phase::Seeking(Search::Committed { .. } | Search::Offset(_)) => {}
-            Phase::Reading(_) => return self.on_out_of_range(slot, found.offset),
+            Search::AtLeastEarliest(offset) => {
+                self.arrive(slot, Position::at(offset.max(found.offset)), None);
+            }
+            Search::Committed { .. } | Search::Offset(_) => {}
         }
         Ok(())
-    }
-
-    fn on_out_of_range(&mut self, slot: Slot, earliest: i64) -> Result<(), Failure> {
-        let landmark = self.policy_landmark().filter(|_| self.may_reset());
-        let Some(partition) = self.partitions.get_mut(&slot) else {
-            return Ok(());
-        };
-        partition.rewind();
-        let position = partition.stream().map_or(0, |stream| stream.fetched.offset);
-        if let Some(landmark) = landmark {
-            partition.seek(Search::Landmark(
-                landmark,
-                Some((Some(position), ResetReason::OutOfRange)),
-            ));
-            partition.commits.allow_rewind();
-            return Ok(());
-        }
-        let place = &partition.place;
-        let what = match earliest.saturating_sub(position) {
-            gone @ 1.. => format!(
-                "{gone} offsets were deleted before they were read, and the log now starts at {earliest}"
-            ),
-            _ => "it is beyond the end of the log".to_owned(),
-        };
-        let message = format!(
-            "offset {position} of {place} is out of range: {what}; \
-             seek elsewhere, or set auto.offset.reset to earliest or latest to go on"
-        );
-        Err(Failure::refused(Code::OffsetOutOfRange, message).at_offset(position))
-    }
-
-    /// Where a partition with nothing committed starts. One that was added while the consumer ran
-    /// holds only records that are newer than the consumer, which "latest" must not skip.
-    fn reset_landmark(&self, place: &TopicPartition) -> Option<Landmark> {
-        match self.policy_landmark()? {
-            Landmark::Latest if self.topics.is_new(place) => Some(Landmark::Earliest),
-            landmark => Some(landmark),
-        }
-    }
-
-    fn policy_landmark(&self) -> Option<Landmark> {
-        match self.settings.offset_reset {
-            None | Some(OffsetReset::Earliest) => Some(Landmark::Earliest),
-            Some(OffsetReset::Latest) => Some(Landmark::Latest),
-            Some(OffsetReset::ByDuration(age)) => {
-                let age = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
-                Some(Landmark::Time(
-                    (self.settings.wall_clock)().saturating_sub(age),
-                ))
-            }
-            Some(OffsetReset::Never) => None,
-        }
     }
 }

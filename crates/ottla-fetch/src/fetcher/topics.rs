@@ -9,7 +9,7 @@ use ottla_protocol::{
     earliest,
 };
 
-use super::partition::{Partition, Search};
+use super::partition::{Displacement, Obstacle, Partition, Phase, Search};
 use super::{Fetcher, Output, RETRY_AFTER_REPORT, ResetReason};
 use crate::Start;
 
@@ -34,6 +34,7 @@ pub(super) struct Topics {
 #[derive(Debug)]
 struct Whole {
     start: Start,
+    id: Uuid,
     assigned: usize,
 }
 
@@ -54,16 +55,13 @@ impl Topics {
     fn learn(&mut self, metadata: &Metadata) {
         self.names.clear();
         for name in &self.watched {
-            if let Some(topic) = metadata
-                .topics
-                .get(name)
-                .filter(|topic| !topic.leaders.is_empty())
-            {
-                self.first_counts
-                    .entry(name.clone())
-                    .or_insert(topic.leaders.len());
-                self.names.insert(topic.id, name.clone());
-            }
+            let topic = metadata.topics.get(name);
+            let Some(topic) = topic.filter(|topic| !topic.leaders.is_empty()) else {
+                continue;
+            };
+            let first_count = self.first_counts.entry(name.clone());
+            first_count.or_insert(topic.leaders.len());
+            self.names.insert(topic.id, name.clone());
         }
     }
 
@@ -89,10 +87,11 @@ impl Fetcher {
 
     /// Takes every partition of a topic. Those added later are read from their beginning.
     pub fn assign_topic(&mut self, topic: TopicName, start: Start) {
-        self.topics
-            .whole
-            .entry(topic)
-            .or_insert(Whole { start, assigned: 0 });
+        self.topics.whole.entry(topic).or_insert(Whole {
+            start,
+            id: Uuid::nil(),
+            assigned: 0,
+        });
         self.topics.is_stale = true;
         self.driver_cue = true;
     }
@@ -139,23 +138,29 @@ impl Fetcher {
     }
 
     fn assign_whole_topics(&mut self) {
-        let mut added = Vec::new();
+        let (mut added, mut gone) = (Vec::new(), Vec::new());
         for (name, whole) in &mut self.topics.whole {
-            let count = self
-                .metadata
-                .topics
-                .get(name)
-                .map_or(0, |topic| topic.leaders.len());
+            let Some(topic) = self.metadata.topics.get(name) else {
+                continue;
+            };
+            let place = |index: usize| TopicPartition::new(name.clone(), index as i32);
+            let count = topic.leaders.len();
+            if topic.replaces(std::mem::replace(&mut whole.id, topic.id)) {
+                gone.extend((count..whole.assigned).map(place));
+                whole.assigned = whole.assigned.min(count);
+            }
             let start = match whole.start {
                 start if whole.assigned == 0 => start,
                 _ if self.settings.stops_at_end => continue,
                 Start::Committed => Start::Committed,
                 _ => Start::Earliest,
             };
-            let places = (whole.assigned..count)
-                .map(|index| TopicPartition::new(name.clone(), index as i32));
-            added.extend(places.map(|place| (place, start)));
+            added.extend((whole.assigned..count).map(|index| (place(index), start)));
             whole.assigned = whole.assigned.max(count);
+        }
+        for place in gone {
+            // The application may have unassigned it already.
+            let _ = self.unassign(&place);
         }
         for (place, start) in added {
             self.assign(place, start);
@@ -164,51 +169,11 @@ impl Fetcher {
 
     /// Reports each missing or denied topic once, and keeps asking for it.
     fn note_absences(&mut self, now: Instant) {
-        let mut absent = BTreeMap::new();
-        for name in &self.topics.watched {
-            let failure = self
-                .metadata
-                .topics
-                .get(name)
-                .and_then(|topic| topic.failure(name));
-            absent.extend(failure.map(|failure| (name.clone(), failure)));
-        }
-        for place in self.slots.keys() {
-            if let Some(topic) = self.metadata.topics.get(&place.topic)
-                && topic.leader(place.partition).is_none()
-            {
-                let message = format!(
-                    "{place} does not exist: the topic has {} partitions",
-                    topic.leaders.len()
-                );
-                let missing =
-                    Failure::refused(Code::UnknownTopicOrPartition, message).in_partition(place);
-                absent.entry(place.topic.clone()).or_insert(missing);
-            }
-        }
-
-        self.topics
-            .absences
-            .retain(|name, _| absent.contains_key(name));
+        let absent = self.absent_topics();
+        let absences = &mut self.topics.absences;
+        absences.retain(|name, _| absent.contains_key(name));
         for (name, failure) in absent {
-            let absence = self.topics.absences.entry(name).or_insert(Absence {
-                since: now,
-                is_reported: false,
-            });
-            // A topic that is being created, or a broker that is starting, denies it for a moment.
-            let has_lasted = now >= after(absence.since, self.settings.topic_propagation);
-            let is_certain =
-                !failure.is_retriable() || (failure.kind() == Kind::UnknownTopic && has_lasted);
-            let is_news = is_certain && !std::mem::replace(&mut absence.is_reported, true);
-            let delay = if absence.is_reported {
-                RETRY_AFTER_REPORT
-            } else {
-                RECHECK_BEFORE_REPORT
-            };
-            self.topics.next_check = earliest([self.topics.next_check, Some(now + delay)]);
-            if is_news {
-                self.report(failure);
-            }
+            self.note_absence(name, failure, now);
         }
         match self.metadata.failure.clone() {
             Some(failure) if !failure.is_retriable() => self.report(failure),
@@ -216,20 +181,85 @@ impl Fetcher {
             None => {}
         }
     }
+
+    /// The topics that the cluster refuses, or that lack an assigned partition.
+    fn absent_topics(&self) -> BTreeMap<TopicName, Failure> {
+        let mut absent = BTreeMap::new();
+        for name in &self.topics.watched {
+            let topic = self.metadata.topics.get(name);
+            if let Some(failure) = topic.and_then(|topic| topic.failure(name)) {
+                absent.insert(name.clone(), failure);
+            }
+        }
+        for place in self.slots.keys() {
+            if let Some(topic) = self.metadata.topics.get(&place.topic)
+                && topic.leader(place.partition).is_none()
+            {
+                let count = topic.leaders.len();
+                let message = format!("{place} does not exist: the topic has {count} partitions");
+                let missing = Failure::refused(Code::UnknownTopicOrPartition, message);
+                let known = absent.entry(place.topic.clone());
+                known.or_insert(missing.in_partition(place));
+            }
+        }
+        absent
+    }
+
+    fn note_absence(&mut self, name: TopicName, failure: Failure, now: Instant) {
+        let absence = self.topics.absences.entry(name.clone()).or_insert(Absence {
+            since: now,
+            is_reported: false,
+        });
+        // A topic that is being created, or a broker that is starting, denies it for a moment.
+        let has_lasted = now >= after(absence.since, self.settings.topic_propagation);
+        let is_missing = failure.kind() == Kind::UnknownTopic && has_lasted;
+        let is_certain = is_missing || !failure.is_retriable();
+        let is_news = is_certain && !std::mem::replace(&mut absence.is_reported, true);
+        let delay = match absence.is_reported {
+            true => RETRY_AFTER_REPORT,
+            false => RECHECK_BEFORE_REPORT,
+        };
+        self.topics.next_check = earliest([self.topics.next_check, Some(now + delay)]);
+        if is_news {
+            self.report(failure);
+        }
+        if is_news && is_missing {
+            self.start_from_creation(name);
+        }
+    }
+
+    /// What does not exist yet will hold only records that are newer than the consumer. Starting at
+    /// its end would skip those that are written before it is noticed.
+    fn start_from_creation(&mut self, name: TopicName) {
+        if let Some(whole) = self.topics.whole.get_mut(&name)
+            && whole.start == Start::Latest
+        {
+            whole.start = Start::Earliest;
+        }
+        let place = |index| TopicPartition::new(name.clone(), index);
+        for (place, slot) in self.slots.range(place(i32::MIN)..=place(i32::MAX)) {
+            if self.metadata.leader(place).is_none()
+                && let Some(partition) = self.partitions.get_mut(slot)
+                && let Phase::Seeking(Search::Landmark(landmark, _)) = &mut partition.phase
+                && *landmark == Landmark::Latest
+            {
+                *landmark = Landmark::Earliest;
+            }
+        }
+        self.topics.first_counts.entry(name).or_insert(0);
+    }
 }
 
 /// Offsets of the deleted topic mean nothing in the new one, all of whose records are unread.
 fn start_new_topic(partition: &mut Partition) {
-    let from = partition
-        .stream()
-        .map(|stream| stream.progress.position().offset);
-    partition.seek(Search::Landmark(
-        Landmark::Earliest,
-        Some((from, ResetReason::TopicRecreated)),
-    ));
+    let displacement = Displacement {
+        from: partition.position(),
+        reason: ResetReason::TopicRecreated,
+    };
+    partition.seek(Search::Landmark(Landmark::Earliest, Some(displacement)));
     partition.commits.allow_rewind();
-    partition.end = None;
-    partition.watermarks = None;
+    partition.bound = None;
+    partition.readable_end = None;
 }
 
 pub(super) fn follow_leader(partition: &mut Partition, metadata: &Metadata) {
@@ -248,5 +278,9 @@ pub(super) fn follow_leader(partition: &mut Partition, metadata: &Metadata) {
         partition.replica = None;
         // Whatever was asked of the old leader may never be answered.
         partition.start_afresh();
+        // Only the new leader can say whether the position is outside its log.
+        if let Some(stream) = partition.stream_mut() {
+            stream.obstacle.take_if(|it| *it == Obstacle::OutOfRange);
+        }
     }
 }

@@ -25,6 +25,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_core::Stream;
+use ottla_fetch::Selection;
 use ottla_protocol::{Failure, Kind};
 use tokio::time::timeout;
 
@@ -54,7 +55,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Consumer {
     handle: ConsumerHandle,
     /// What a `gather` had collected when its future was dropped.
-    gathered: Option<Records>,
+    gathered: Selection,
 }
 
 /// The future of [`Consumer::poll`]. Dropping it loses nothing.
@@ -62,13 +63,12 @@ pub struct Consumer {
 #[must_use = "it does nothing until it is awaited"]
 pub struct NextRecords<'a> {
     shared: &'a Arc<Shared>,
-    gathered: &'a mut Option<Records>,
     waiting: Waiting<'a>,
 }
 
 impl Consumer {
     fn new(handle: ConsumerHandle) -> Self {
-        let gathered = None;
+        let gathered = Selection::default();
         Self { handle, gathered }
     }
 
@@ -77,11 +77,12 @@ impl Consumer {
     /// # Errors
     ///
     /// An error concerns a partition, a topic or the membership, and the consumer goes on: poll again
-    /// for the other partitions' records. One that persists is repeated every few seconds.
+    /// for the other partitions' records. One that keeps a partition from going on is repeated
+    /// every few seconds. A missing topic is reported once, and read when it appears.
     pub fn poll(&mut self) -> NextRecords<'_> {
+        self.recall_gathered();
         NextRecords {
             shared: &self.handle.shared,
-            gathered: &mut self.gathered,
             waiting: Waiting::new(&self.handle.shared),
         }
     }
@@ -169,9 +170,7 @@ impl Consumer {
     }
 
     async fn next_event_or_end(&mut self) -> Result<Option<Event>> {
-        if let Some(records) = gather::take_live(&mut self.gathered) {
-            return Ok(Some(Event::Records(records)));
-        }
+        self.recall_gathered();
         let shared = &self.handle.shared;
         let mut waiting = Waiting::new(shared);
         match poll_fn(|cx| waiting.watch(shared.poll_event(cx))).await? {
@@ -205,13 +204,11 @@ impl Future for NextRecords<'_> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Records>> {
         let this = self.get_mut();
-        if let Some(records) = gather::take_live(this.gathered) {
-            return Poll::Ready(Ok(records));
+        match ready!(this.waiting.watch(this.shared.poll_records(cx)))? {
+            Some(records) => Poll::Ready(Ok(records)),
+            // Only a reader has an end, and it does not poll through this.
+            None => Poll::Pending,
         }
-        // Only a reader has an end, and it does not poll through this.
-        ready!(this.waiting.watch(this.shared.poll_records(cx)))
-            .transpose()
-            .map_or(Poll::Pending, Poll::Ready)
     }
 }
 
@@ -219,9 +216,7 @@ impl Stream for Consumer {
     type Item = Result<Records>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if let Some(records) = gather::take_live(&mut self.gathered) {
-            return Poll::Ready(Some(Ok(records)));
-        }
+        self.recall_gathered();
         self.handle.shared.poll_records(cx).map(Result::transpose)
     }
 }
@@ -236,6 +231,7 @@ impl Deref for Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
+        self.recall_gathered();
         let mut state = self.handle.shared.lock();
         if let Lifecycle::Running = state.lifecycle {
             state.lifecycle = Lifecycle::Closing;

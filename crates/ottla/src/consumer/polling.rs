@@ -1,13 +1,14 @@
 //! Taking the next event or records, in one step that is either made whole or not at all.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use ottla_connection::now;
-use ottla_fetch::{Selection, Slot};
+use ottla_fetch::{Halt, Selection, Want};
 use tokio::task::coop;
 
-use super::shared::{Locked, Shared};
+use super::shared::{Locked, Shared, State};
 use crate::{Event, Records, Result};
 
 /// What a poll found.
@@ -17,24 +18,13 @@ pub(super) enum Found {
     End,
 }
 
-/// What is asked of [`Shared::read`].
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Request {
-    pub(super) only: Option<Slot>,
-    /// Replaces the poll's limits.
-    pub(super) max_bytes: Option<usize>,
-}
-
 impl Shared {
     /// The next event or records. State changes only in the call that returns them, so dropping
     /// the future around this loses nothing.
     pub(super) fn poll_event(self: &Arc<Self>, cx: &mut Context<'_>) -> Poll<Result<Found>> {
         let budget = ready!(coop::poll_proceed(cx));
-        let mut state = self.lock();
         let mut selection = Selection::default();
-        if !state.fetcher.has_event() {
-            (state, _) = self.read(state, &mut selection, Request::default());
-        }
+        let (mut state, halt) = self.read(Want::Poll, &mut selection);
         let found = if !selection.entries().is_empty() {
             Ok(Found::Event(Event::Records(Records::new(self, selection))))
         } else if let Some(event) = state.fetcher.next_event() {
@@ -42,7 +32,8 @@ impl Shared {
         } else if state.fetcher.is_at_end() {
             Ok(Found::End)
         } else {
-            self.wait(&mut state, cx);
+            self.wait_for_room(halt, cx);
+            state.wait_in_poll(cx);
             return Poll::Pending;
         };
         state.note_progress();
@@ -64,45 +55,52 @@ impl Shared {
         }
     }
 
-    /// Adds what is fetched to `selection`, and says whether the request's limits stopped that.
-    pub(super) fn read<'a>(
-        &'a self,
-        mut state: Locked<'a>,
-        selection: &mut Selection,
-        request: Request,
-    ) -> (Locked<'a>, bool) {
-        let before = selection.entries().len();
-        let mut is_full = false;
-        while !is_full && let Some(mut reading) = state.fetcher.lend(request.only, selection) {
+    /// Adds what is fetched to `selection`, and says why there is no more. The state has been locked
+    /// since that was found, so a caller that waits misses no news.
+    pub(super) fn read(&self, want: Want, selection: &mut Selection) -> (Locked<'_>, Halt) {
+        let mut state = self.lock();
+        let halt = loop {
+            // Records must not overtake an event. Those of partition streams are read by another task.
+            if state.fetcher.has_event() && !matches!(want, Want::Stream(_)) {
+                break Halt::Drained;
+            }
+            let mut reading = match state.fetcher.lend(want, selection) {
+                Ok(reading) => reading,
+                Err(halt) => break halt,
+            };
             drop(state);
-            if let Some(max_bytes) = request.max_bytes {
-                reading.limit_to(max_bytes);
-            }
-            reading.read(selection, &self.decompressed);
+            reading.read(selection);
             state = self.lock();
-            is_full = !state.fetcher.take_back(reading, selection, now);
-        }
-        if selection.entries().len() > before {
-            selection.charge(&self.decompressed);
-        }
-        (state, is_full)
-    }
-
-    /// Arranges for the task to be woken when there may be something for it.
-    pub(super) fn wait(&self, state: &mut Locked<'_>, cx: &mut Context<'_>) {
-        self.wait_for_records(state, cx);
-        state.note_waiting(true);
-    }
-
-    pub(super) fn wait_for_records(&self, state: &mut Locked<'_>, cx: &mut Context<'_>) {
-        state.wake_on_news(cx.waker());
-        if state.fetcher.take_decompression_refusal() {
-            self.decompressed.wake_on_return(cx.waker());
-            // Room may have come between the refusal and the registration.
-            if self.decompressed.room() > 0 {
-                cx.waker().wake_by_ref();
+            if let ControlFlow::Break(halt) = state.fetcher.take_back(reading, selection, now) {
+                break halt;
             }
+        };
+        if selection.entries().is_empty() {
+            // An index whose records were taken back must not count against the next attempt.
+            *selection = Selection::default();
         }
+        selection.charge(&self.decompressed);
+        (state, halt)
+    }
+
+    /// If room was lacking, arranges for the task to be woken when there may be some.
+    pub(super) fn wait_for_room(&self, halt: Halt, cx: &mut Context<'_>) {
+        let Halt::NoRoom(too_much) = halt else {
+            return;
+        };
+        self.decompressed.wake_on_return(cx.waker());
+        // Room may have come between the refusal and the registration.
+        if self.decompressed.lent() < too_much {
+            cx.waker().wake_by_ref();
+        }
+    }
+}
+
+impl State {
+    /// Arranges for the task to be woken by news, and stops the poll-interval timer until then.
+    pub(super) fn wait_in_poll(&mut self, cx: &mut Context<'_>) {
+        self.wake_on_news(cx.waker());
+        self.note_waiting(true);
     }
 }
 

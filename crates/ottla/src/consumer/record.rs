@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ottla_fetch::Run;
+use ottla_fetch::{Claim, Run};
 use ottla_protocol::TopicPartition;
 use ottla_records::Entry;
 
@@ -97,8 +97,7 @@ impl<'a> RecordRef<'a> {
     /// Marks this one record as processed. Records may be marked in any order; what is committed is
     /// each partition's unbroken prefix.
     pub fn done(&self) {
-        let claim = self.run.claim.narrowed(self.offset(), self.later.first());
-        self.shared.lock().fetcher.finish(&claim);
+        self.shared.lock().fetcher.finish(&self.claim());
     }
 
     /// Copies the record.
@@ -111,6 +110,10 @@ impl<'a> RecordRef<'a> {
             place: self.run.place.clone(),
             log_append_time: self.run.log_append_time,
         }
+    }
+
+    pub(super) fn claim(&self) -> Claim {
+        self.run.claim.narrowed(self.offset(), self.later.first())
     }
 }
 

@@ -79,10 +79,9 @@ impl Records {
     pub fn done(mut self) {
         let selection = std::mem::take(&mut self.selection);
         let mut state = self.shared.lock();
-        selection
-            .runs()
-            .iter()
-            .for_each(|run| state.fetcher.finish(&run.claim));
+        for run in selection.runs() {
+            state.fetcher.finish(&run.claim);
+        }
     }
 
     /// Keeps the first `len` records, and gives the rest as a lease of their own.
@@ -92,10 +91,9 @@ impl Records {
 
     /// Gives each partition's records as a lease of their own.
     pub fn by_partition(mut self) -> Vec<Self> {
-        let parts = std::mem::take(&mut self.selection)
-            .by_partition()
-            .into_iter();
-        parts.map(|part| Self::new(&self.shared, part)).collect()
+        let parts = std::mem::take(&mut self.selection).by_partition();
+        let lease = |part| Self::new(&self.shared, part);
+        parts.into_iter().map(lease).collect()
     }
 
     /// Copies each record out with its own receipt, to be processed anywhere and in any order. The
@@ -104,12 +102,7 @@ impl Records {
         let detach = |record: RecordRef<'_>| {
             let receipt = Receipt {
                 shared: self.shared.clone(),
-                claim: Some(
-                    record
-                        .run
-                        .claim
-                        .narrowed(record.offset(), record.later.first()),
-                ),
+                claim: Some(record.claim()),
             };
             (record.to_owned(), receipt)
         };
@@ -123,10 +116,9 @@ impl Drop for Records {
     fn drop(&mut self) {
         if !self.is_empty() {
             let mut state = self.shared.lock();
-            self.selection
-                .runs()
-                .iter()
-                .for_each(|run| state.fetcher.abandon(&run.claim));
+            for run in self.selection.runs() {
+                state.fetcher.abandon(&run.claim);
+            }
         }
     }
 }

@@ -1,12 +1,13 @@
 //! What a consumer's handles, its records and its driver share.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::Instant;
 
 use ottla_connection::now;
-use ottla_fetch::Fetcher;
+use ottla_fetch::{Fetcher, Slot};
 use ottla_group::Subscription;
 use ottla_memory::{Budget, lock};
 use ottla_protocol::Failure;
@@ -27,6 +28,7 @@ pub(super) struct State {
     pub(super) new_subscription: Option<Subscription>,
     pub(super) lifecycle: Lifecycle,
     waiters: Vec<Waker>,
+    waiting_streams: BTreeMap<Slot, Waker>,
     wakes_driver: bool,
     wakes_application: bool,
 }
@@ -72,6 +74,7 @@ impl Shared {
                 new_subscription: None,
                 lifecycle: Lifecycle::Running,
                 waiters: Vec::new(),
+                waiting_streams: BTreeMap::new(),
                 wakes_driver: false,
                 wakes_application: false,
             }),
@@ -92,6 +95,11 @@ impl State {
         if !self.waiters.iter().any(|known| known.will_wake(waker)) {
             self.waiters.push(waker.clone());
         }
+    }
+
+    /// As [`State::wake_on_news`] for a partition's stream, which no other's records wake.
+    pub(super) fn wake_stream_on_news(&mut self, slot: Slot, waker: &Waker) {
+        self.waiting_streams.insert(slot, waker.clone());
     }
 
     pub(super) fn wake_driver(&mut self) {
@@ -169,10 +177,14 @@ impl Drop for Locked<'_> {
         let mut waiters = Vec::new();
         if state.fetcher.take_application_cue() | std::mem::take(&mut state.wakes_application) {
             waiters = std::mem::take(&mut state.waiters);
+            waiters.extend(std::mem::take(&mut state.waiting_streams).into_values());
             // A stream that is no longer polled cannot say so. If it still is, it will wait again.
             if state.presence.is_waiting {
                 state.note_waiting(false);
             }
+        }
+        for slot in state.fetcher.take_stream_cues() {
+            waiters.extend(state.waiting_streams.remove(&slot));
         }
         drop(state);
         if wakes_driver {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
-use ottla_fetch::{Selection, Slot};
+use ottla_fetch::{Allowance, Halt, Selection, Slot, Want};
+use ottla_memory::Budget;
 use tokio::task::coop;
 
-use super::polling::{Request, Waiting};
+use super::polling::Waiting;
 use super::shared::Shared;
 use crate::{Consumer, ConsumerHandle, Event, Partition, Records, Result, Timed};
 
@@ -38,35 +39,32 @@ pub struct PartitionStreams {
     consumer: Consumer,
     /// Every partition up to this one has been given its stream.
     last: Option<Slot>,
+    /// What the streams' allowances share.
+    leases: Budget,
 }
 
 /// One partition's records, until it is revoked or lost.
+///
+/// The streams share the consumer's memory. With many partitions a poll is therefore smaller than
+/// `max.poll.bytes`, and a stream whose unfinished records take more than is left for the others
+/// waits until some are done.
 #[derive(Debug)]
 pub struct PartitionStream {
     shared: Arc<Shared>,
     slot: Slot,
     partition: Partition,
+    allowance: Allowance,
 }
 
 impl Consumer {
     /// Gives each partition a stream of its own.
     pub fn into_partition_streams(mut self) -> PartitionStreams {
-        let mut state = self.handle.shared.lock();
-        if let Some(mut gathered) = self.gathered.take() {
-            let claims: Vec<_> = std::mem::take(&mut gathered.selection)
-                .runs()
-                .iter()
-                .map(|run| run.claim.clone())
-                .collect();
-            state
-                .fetcher
-                .settle(&claims, Err(ottla_protocol::Outcome::NotWritten));
-        }
-        state.fetcher.split();
-        drop(state);
+        self.recall_gathered();
+        let leases = self.handle.shared.lock().fetcher.split();
         PartitionStreams {
             consumer: self,
             last: None,
+            leases,
         }
     }
 }
@@ -76,7 +74,15 @@ impl PartitionStreams {
     pub async fn next(&mut self) -> Result<PartitionStream> {
         let shared = &self.consumer.handle.shared;
         let mut waiting = Waiting::new(shared);
-        poll_fn(|cx| waiting.watch(poll_stream(shared, &mut self.last, cx))).await
+        let assigned = poll_fn(|cx| waiting.watch(poll_assigned(shared, self.last, cx)));
+        let (slot, partition) = assigned.await?;
+        self.last = Some(slot);
+        Ok(PartitionStream {
+            shared: shared.clone(),
+            slot,
+            partition,
+            allowance: Allowance::new(&self.leases),
+        })
     }
 
     /// As [`Consumer::close`]. Every stream ends.
@@ -85,34 +91,29 @@ impl PartitionStreams {
     }
 }
 
-fn poll_stream(
+/// The first partition after `last`, with every event before it accepted.
+fn poll_assigned(
     shared: &Arc<Shared>,
-    last: &mut Option<Slot>,
+    last: Option<Slot>,
     cx: &mut Context<'_>,
-) -> Poll<Result<PartitionStream>> {
+) -> Poll<Result<(Slot, Partition)>> {
     loop {
+        let budget = ready!(coop::poll_proceed(cx));
         let mut state = shared.lock();
-        let new = state
-            .fetcher
-            .slots_after(*last)
-            .next()
-            .map(|(slot, place)| (slot, place.clone()));
-        if let Some((slot, place)) = new {
-            *last = Some(slot);
-            state.note_progress();
-            return Poll::Ready(Ok(PartitionStream {
-                shared: shared.clone(),
-                slot,
-                partition: Partition(place),
-            }));
-        }
-        let Some(event) = state.fetcher.next_event() else {
-            shared.wait(&mut state, cx);
+        let assigned = state.fetcher.slot_after(last);
+        if assigned.is_none() && !state.fetcher.has_event() {
+            state.wait_in_poll(cx);
             return Poll::Pending;
-        };
+        }
+        budget.made_progress();
         state.note_progress();
-        drop(state);
-        Event::new(shared, event)?.accept();
+        if let Some((slot, place)) = assigned {
+            return Poll::Ready(Ok((slot, Partition(place))));
+        }
+        if let Some(event) = state.fetcher.next_event() {
+            drop(state);
+            Event::new(shared, event)?.accept();
+        }
     }
 }
 
@@ -134,22 +135,26 @@ impl Stream for PartitionStream {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Records>> {
         let budget = ready!(coop::poll_proceed(cx));
-        let request = Request {
-            only: Some(self.slot),
-            ..Request::default()
-        };
         let mut selection = Selection::default();
-        let (mut state, _) = self
-            .shared
-            .read(self.shared.lock(), &mut selection, request);
+        let (mut state, halt) = match self.allowance.check(cx.waker()) {
+            true => self.shared.read(Want::Stream(self.slot), &mut selection),
+            false => (self.shared.lock(), Halt::Drained),
+        };
         if !selection.entries().is_empty() {
+            drop(state);
             budget.made_progress();
+            self.allowance.charge(&mut selection);
             return Poll::Ready(Some(Records::new(&self.shared, selection)));
         }
         if state.fetcher.has_ended(self.slot) {
             return Poll::Ready(None);
         }
-        self.shared.wait_for_records(&mut state, cx);
+        // After an error, the partition's records are gone and must be asked for.
+        if halt == Halt::Complete {
+            cx.waker().wake_by_ref();
+        }
+        self.shared.wait_for_room(halt, cx);
+        state.wake_stream_on_news(self.slot, cx.waker());
         Poll::Pending
     }
 }
