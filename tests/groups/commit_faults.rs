@@ -104,7 +104,11 @@ embedded!(a_refused_background_commit_is_reported_by_the_next_poll: classic);
 async fn a_refused_background_commit_is_reported_by_the_next_poll(group: &Group<'_>) -> Result<()> {
     group.write(0, 1)?;
     let mut consumer = group.member().await?.build()?;
-    on_commits(group, 1, Action::Error(ErrorCode::GROUP_AUTHORIZATION_FAILED));
+    on_commits(
+        group,
+        1,
+        Action::Error(ErrorCode::GROUP_AUTHORIZATION_FAILED),
+    );
     assert_says(
         &next_error(&mut consumer).await,
         ErrorKind::Authorization,

@@ -154,3 +154,32 @@ async fn a_broker_without_the_new_protocol_says_what_to_set(stage: &Stage) -> Re
     assert_says(&error, ErrorKind::Unsupported, &["group.protocol=classic"]);
     Ok(consumer.close().await?)
 }
+
+embedded!(a_sync_whose_reply_is_lost_is_tried_again_within_a_minute: classic);
+async fn a_sync_whose_reply_is_lost_is_tried_again_within_a_minute(
+    group: &Group<'_>,
+) -> Result<()> {
+    let rule = group
+        .cluster()
+        .inject(When::request(Api::SyncGroup), Action::DropReply);
+    group.write(0, 1)?;
+    let mut consumer = group.member().await?.build()?;
+    assert!(consumer.poll().within(seconds(60)).await?.is_some());
+    rule.assert_fired();
+    Ok(())
+}
+
+embedded!(a_new_join_does_not_queue_behind_one_that_was_given_up: classic);
+async fn a_new_join_does_not_queue_behind_one_that_was_given_up(group: &Group<'_>) -> Result<()> {
+    let mut consumer = group.manual_member().await?;
+    let rule = group
+        .cluster()
+        .inject(When::request(Api::JoinGroup), Action::Drop);
+    consumer.subscribe([&group.topic, &group.stage.topic(1)?])?;
+    rule.wait_until_fired(1).await;
+    group.evict_all();
+    next_lost(&mut consumer).await?;
+    group.write(0, 1)?;
+    assert!(consumer.poll().within(seconds(5)).await?.is_some());
+    Ok(())
+}

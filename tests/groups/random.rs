@@ -85,8 +85,16 @@ impl<'a> Run<'a> {
             Ok(self.group.commits()?.into_values().eq([end; PARTITIONS]))
         })
         .await?;
-        Worker::wait_for_even_shares(&Vec::from_iter(&self.workers)).await?;
+        let shared = Worker::wait_for_even_shares(&Vec::from_iter(&self.workers)).await;
+        shared.with_context(|| self.describe())?;
         self.check()
+    }
+
+    fn describe(&self) -> String {
+        let held = Vec::from_iter(self.workers.iter().map(Worker::partitions));
+        let members = self.group.cluster().members(&self.group.name);
+        let errors = &self.ledger.entries().errors;
+        format!("the workers hold {held:?}, the coordinator has {members:?}, errors: {errors:?}")
     }
 
     fn check(&self) -> Result<()> {

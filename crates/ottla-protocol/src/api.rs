@@ -93,9 +93,10 @@ apis! {
         }
     };
     SyncGroup: SyncGroupRequest => SyncGroupResponse, 1..=5, {
-        // It waits for the leader. Heartbeats go on meanwhile, and notice a dead coordinator.
+        // It waits for the leader. Heartbeats succeed even if its reply was lost, and meanwhile
+        // nobody reads the member's partitions.
         fn parks_for(&self) -> Duration {
-            Duration::from_secs(300)
+            Duration::from_secs(15)
         }
     };
     Heartbeat: HeartbeatRequest => HeartbeatResponse, 1..=4;

@@ -12,7 +12,7 @@ use ottla_group::{
     Standing, Subscription, Ticket,
 };
 use ottla_protocol::{Failure, Metadata, TopicPartition};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
 use super::shared::State;
 use crate::io::next_result;
@@ -35,6 +35,8 @@ pub(super) struct Membership {
     joins: Coordinator,
     commits: Coordinator,
     requests: JoinSet<Finished>,
+    /// The last request on the joins' socket.
+    parked: Option<AbortHandle>,
     other_work: JoinSet<Finished>,
     standing: Option<Standing>,
     pub(super) has_left: bool,
@@ -57,6 +59,7 @@ impl Membership {
             joins: coordinator.separately(),
             commits: coordinator.clone(),
             requests: JoinSet::new(),
+            parked: None,
             other_work: JoinSet::new(),
             standing: None,
             has_left: false,
@@ -161,12 +164,27 @@ impl Membership {
     }
 
     fn send(&mut self, ticket: Ticket, request: Request) {
-        let coordinator = match request {
-            Request::Join(_) | Request::Sync(_) => self.joins.clone(),
-            _ => self.heartbeats.clone(),
+        let parks = matches!(request, Request::Join(_) | Request::Sync(_));
+        let coordinator = if parks {
+            self.free_joins()
+        } else {
+            self.heartbeats.clone()
         };
-        self.requests
-            .spawn(async move { Finished::Request(ticket, call(&coordinator, request).await) });
+        let reply = async move { Finished::Request(ticket, call(&coordinator, request).await) };
+        let task = self.requests.spawn(reply);
+        if parks {
+            self.parked = Some(task);
+        }
+    }
+
+    /// A member awaits one join or sync at a time. Replies come in order, so the next must not
+    /// queue behind one that it has given up on.
+    fn free_joins(&mut self) -> Coordinator {
+        if let Some(abandoned) = self.parked.take().filter(|task| !task.is_finished()) {
+            abandoned.abort();
+            self.joins = self.joins.separately();
+        }
+        self.joins.clone()
     }
 
     /// No assignor runs under the consumer's lock, and the user's own not on the I/O thread.
