@@ -315,3 +315,11 @@ fn a_broker_that_always_calls_for_another_join_causes_no_busy_loop() {
         assert_eq!(rig.requests.len(), 1);
     }
 }
+
+#[test]
+fn a_pattern_takes_internal_topics_only_when_asked() {
+    let pattern = Subscription::Pattern(Pattern::new(".*t").unwrap());
+    let mut rig = Rig::new(classic_settings(), pattern.excluding_internal(false));
+    rig.learn(metadata(&[("t", 1), ("__offset", 1)]));
+    assert_eq!(offered(&rig.join().1).topics, [text("__offset"), text("t")]);
+}
