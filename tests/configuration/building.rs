@@ -20,7 +20,7 @@ async fn a_transactional_id_never_gives_a_plain_producer(stage: &Stage) -> Resul
 
     let mut producer = client.producer().build_transactional().await?;
     let topic = producer.topic(&name);
-    let mut transaction = producer.begin().await?;
+    let transaction = producer.begin().await?;
     transaction.send(&topic, Record::new("committed")).await?;
     transaction.commit().await?;
 

@@ -74,11 +74,11 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn check_unknown(&self, may_be_others: bool) -> Result<()> {
-        let nearest = names::nearest(&self.name);
-        if may_be_others && !nearest.as_ref().is_some_and(|near| near.is_slip) {
-            return Ok(());
-        }
-        let hint = nearest.map(|near| format!("; did you mean {}?", near.name));
+        let meant = match names::slip_of(&self.name) {
+            None if may_be_others => return Ok(()),
+            slip => slip.or_else(|| names::nearest(&self.name)),
+        };
+        let hint = meant.map(|meant| format!("; did you mean {meant}?"));
         let (name, hint) = (names::shown(&self.name), hint.unwrap_or_default());
         Err(self.error(format!("unknown setting {name:?}{hint}")))
     }
@@ -86,7 +86,8 @@ impl<'a> Entry<'a> {
     /// A stray backslash joins the next line to a value, which may then be logged or sent to brokers.
     pub(super) fn check_holds_no_secret(&self) -> Result<()> {
         let secrets = PROPERTIES.iter().filter(|property| property.is_secret);
-        let mut names = secrets.flat_map(|property| property.names);
+        let names = secrets.flat_map(|property| property.names);
+        let mut names = names.chain(&["password="]);
         match names.find(|name| self.value.contains(**name)) {
             Some(secret) if matches!(self.place, Place::Line(..)) => Err(self.error(format!(
                 "the value of {} runs on into {secret}; remove the backslash that ends its line",

@@ -13,14 +13,6 @@ pub(super) enum Known {
     Others,
 }
 
-/// A known name that an unknown one resembles.
-pub(super) struct Nearest {
-    pub(super) name: &'static str,
-    /// Whether it is so near, to a property that matters, that a slip is likelier than a property
-    /// of the application's.
-    pub(super) is_slip: bool,
-}
-
 pub(super) fn find(name: &str) -> Option<Known> {
     let name = rules::without_topic_prefix(name).map_or(name, |(_, bare)| bare);
     let rule = || rules::all().find(|rule| rule.names.contains(&name));
@@ -43,31 +35,42 @@ pub(super) fn librdkafka_only(name: &str) -> Option<&'static str> {
     prefixed.or_else(|| rules::librdkafka_names().find(|known| *known == name))
 }
 
-pub(super) fn nearest(name: &str) -> Option<Nearest> {
+/// The known name that an unknown one resembles most.
+pub(super) fn nearest(name: &str) -> Option<&'static str> {
+    nearest_among(name, rules::all(), |known| known.len() / 3)
+}
+
+/// A property that matters, if a name is so near it that a slip is likelier than a property of the
+/// application's.
+pub(super) fn slip_of(name: &str) -> Option<&'static str> {
+    let weighty = rules::all().filter(|rule| !matches!(rule.verdict, Verdict::Ignored));
+    nearest_among(name, weighty, |known| (known.len() / 4).min(2))
+}
+
+fn nearest_among(
+    name: &str,
+    rules: impl Iterator<Item = &'static Rule>,
+    max_distance: fn(&str) -> usize,
+) -> Option<&'static str> {
     if name.len() > MAX_NAME_LEN {
         return None;
     }
     let name = name.to_lowercase().replace(['_', '-'], ".");
-    let in_table = PROPERTIES.iter().map(|property| (property.names, true));
-    let in_rules = rules::all().map(|rule| (rule.names, !matches!(rule.verdict, Verdict::Ignored)));
-    let known = in_table
-        .chain(in_rules)
-        .flat_map(|(names, matters)| names.iter().map(move |known| (*known, matters)));
-    let (distance, known, matters) = known
-        .filter(|(known, _)| known.len().abs_diff(name.len()) <= known.len() / 3)
-        .map(|(known, matters)| (distance(&name, known), known, matters))
-        .min_by_key(|(distance, ..)| *distance)?;
-    (distance <= known.len() / 3).then_some(Nearest {
-        name: known,
-        is_slip: matters && distance <= (known.len() / 4).min(2),
-    })
+    let in_table = PROPERTIES.iter().flat_map(|property| property.names);
+    let known = in_table.chain(rules.flat_map(|rule| rule.names));
+    let near =
+        known.filter_map(|known| Some((distance(&name, known, max_distance(known))?, *known)));
+    near.min().map(|(_, known)| known)
 }
 
-fn distance(name: &str, known: &str) -> usize {
-    match known.strip_suffix(".ms") == Some(name) {
-        true => 1,
-        false => strsim::osa_distance(name, known),
+/// How many edits lie between two names, if at most `max`. A forgotten unit counts as one.
+fn distance(name: &str, known: &str, max: usize) -> Option<usize> {
+    if known.strip_suffix(".ms") == Some(name) {
+        return Some(1);
     }
+    let may_be_near = known.len().abs_diff(name.len()) <= max;
+    let distance = may_be_near.then(|| strsim::osa_distance(name, known));
+    distance.filter(|distance| *distance <= max)
 }
 
 /// The start of a name, up to where a value would begin if its separator was mistyped.

@@ -4,6 +4,8 @@ mod java;
 mod librdkafka;
 mod security;
 
+use super::value::without_brackets;
+
 pub(super) use self::librdkafka::without_topic_prefix;
 
 /// The fate of some properties, which may depend on their value.
@@ -99,7 +101,9 @@ fn of_librdkafka() -> impl Iterator<Item = &'static Rule> {
 impl Rule {
     pub(super) fn judge(&self, value: &str) -> Verdict {
         let is_among = |values: &[&str]| {
-            let mut parts = value.split(',').map(str::trim);
+            let mut parts = without_brackets(value)
+                .split(',')
+                .map(|part| part.trim().trim_start_matches("class "));
             parts.all(|part| values.iter().any(|known| known.eq_ignore_ascii_case(part)))
         };
         // The last two are how Java logs a property that is not set.
