@@ -149,7 +149,8 @@ impl Error {
     }
 
     /// Whether a transaction was aborted cleanly: nothing of it is visible, the records that it
-    /// consumed will be delivered again, and the producer can begin the next.
+    /// consumed will be delivered again, and the producer can begin the next. An abort whose cause
+    /// would only come back, such as a record that is too large, has that cause's kind instead.
     pub fn aborted(&self) -> bool {
         self.kind() == ErrorKind::Aborted
     }

@@ -46,6 +46,14 @@ impl Partition {
         matches!(self.sequence, Sequence::Fresh { .. })
     }
 
+    /// Whether a stamped batch has failed, so that the sequence cannot go on in this epoch.
+    pub(super) fn has_gap(&self) -> bool {
+        matches!(
+            self.sequence,
+            Sequence::Broken { .. } | Sequence::Fresh { spent: Some(_) }
+        )
+    }
+
     /// Starts at sequence 0 under the producer's next identity. The partition holds no batch.
     pub(super) fn restart_sequence(&mut self) {
         self.set_sequence(Sequence::Fresh { spent: None });

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use ottla_protocol::Failure;
 
+use super::partition::Partition;
 use super::{Dispatcher, Output};
-use crate::transaction::Effect;
+use crate::transaction::{Batches, Effect};
 use crate::{GroupOffsets, TransactionReply};
 
 impl Dispatcher {
@@ -30,9 +31,9 @@ impl Dispatcher {
         self.transactions.as_ref()?.trouble.clone()
     }
 
-    /// Commits the open transaction with these offsets. If the commit cannot be asked for by
-    /// `deadline`, the transaction is aborted.
-    pub fn commit(&mut self, offsets: Vec<GroupOffsets>, deadline: Instant) {
+    /// Commits the open transaction with these offsets. If they could not be had, or the commit
+    /// cannot be asked for by `deadline`, the transaction is aborted.
+    pub fn commit(&mut self, offsets: Result<Vec<GroupOffsets>, Failure>, deadline: Instant) {
         self.intake.hurry();
         if let Some(transactions) = &mut self.transactions {
             transactions.commit(offsets, deadline);
@@ -54,27 +55,39 @@ impl Dispatcher {
     }
 
     pub(super) fn advance_transaction(&mut self, now: Instant) {
-        while let Some(transactions) = &mut self.transactions {
-            let is_drained = self.requests.is_empty() && self.intake.is_drained();
-            match transactions.poll(now, is_drained) {
-                None => {
-                    self.doom
-                        .take_if(|_| matches!(transactions.is_ready(), Ok(true)));
-                    return;
-                }
-                Some(Effect::Send(request)) => self.outputs.push(Output::Coordinate(request)),
-                Some(Effect::Tell(event)) => self.outputs.push(Output::Transaction(event)),
-                Some(Effect::Enrolled) => self.review_all(now),
-                Some(Effect::Doom(doom)) => {
+        while let Some(effect) = self.next_transaction_effect(now) {
+            match effect {
+                Effect::Send(request) => self.outputs.push(Output::Coordinate(request)),
+                Effect::Tell(event) => self.outputs.push(Output::Transaction(event)),
+                Effect::Enrolled => self.review_all(now),
+                Effect::Doom(doom) => {
                     self.doom = Some(doom);
                     self.review_all(now);
                 }
-                Some(Effect::NewEpoch) => {
-                    self.partitions
-                        .values_mut()
-                        .for_each(|partition| partition.restart_sequence());
+                Effect::NewEpoch => {
+                    let partitions = self.partitions.values_mut();
+                    partitions.for_each(Partition::restart_sequence);
                 }
             }
         }
+        if let Ok(true) = self.may_begin() {
+            self.doom = None;
+        }
+    }
+
+    fn next_transaction_effect(&mut self, now: Instant) -> Option<Effect> {
+        let transactions = self.transactions.as_mut()?;
+        if self.intake.check_open().is_err() {
+            transactions.on_closed(now);
+        }
+        // A batch fails only with a doom, so a healthy transaction is spared the search.
+        let batches = if !self.requests.is_empty() || !self.intake.is_drained() {
+            Batches::Pending
+        } else if self.doom.is_some() && self.partitions.values().any(Partition::has_gap) {
+            Batches::DrainedWithGap
+        } else {
+            Batches::Drained
+        };
+        transactions.poll(now, batches)
     }
 }

@@ -9,8 +9,7 @@ use ottla_protocol::messages::txn_offset_commit_request::{
 };
 use ottla_protocol::messages::*;
 use ottla_protocol::{
-    Code, CoordinatorApi, Failure, Kind, Produce, StrBytes, TopicPartition, Versioned, by_topic,
-    millis,
+    CoordinatorApi, Produce, StrBytes, TopicPartition, Versioned, by_topic, millis, offset_fetch,
 };
 use ottla_records::Stamp;
 
@@ -33,16 +32,19 @@ pub struct GroupOffsets {
     pub member: Option<(StrBytes, Option<StrBytes>, i32)>,
     /// Each partition, in order, with the next offset to read and the leader epoch before it.
     pub offsets: Vec<(TopicPartition, i64, i32)>,
+    /// Where the records start in each partition that went on from the group's offset with no
+    /// membership to fence it.
+    pub unfenced_starts: Vec<(TopicPartition, i64)>,
 }
 
-/// A request for the transaction's coordinator, or in one case for the group's.
+/// A request for the transaction's coordinator, or for a group's.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub enum TransactionRequest {
     Init(Versioned<InitProducerIdRequest>),
     AddPartitions(Versioned<AddPartitionsToTxnRequest>),
+    ReadOffsets(Versioned<OffsetFetchRequest>),
     AddOffsets(Versioned<AddOffsetsToTxnRequest>),
-    /// For the coordinator of the group that it names.
     CommitOffsets(Versioned<TxnOffsetCommitRequest>),
     End(Versioned<EndTxnRequest>),
 }
@@ -54,6 +56,7 @@ pub enum TransactionReply {
     /// With whether the coordinator's cluster has turned on KIP-890's protocol.
     Init(InitProducerIdResponse, bool),
     AddPartitions(AddPartitionsToTxnResponse),
+    ReadOffsets(OffsetFetchResponse),
     AddOffsets(AddOffsetsToTxnResponse),
     CommitOffsets(TxnOffsetCommitResponse),
     End(EndTxnResponse),
@@ -69,6 +72,17 @@ pub(super) struct Signature {
     /// Whether transactions follow KIP-890, where the broker enrols partitions by itself and every
     /// transaction has its own epoch.
     pub(super) is_v2: bool,
+}
+
+impl TransactionRequest {
+    /// The group whose coordinator it is for, unless it is for the transaction's.
+    pub fn group_id(&self) -> Option<&str> {
+        match self {
+            Self::ReadOffsets(read) => Some(read.request.groups.first()?.group_id.as_str()),
+            Self::CommitOffsets(commit) => Some(commit.request.group_id.as_str()),
+            _ => None,
+        }
+    }
 }
 
 impl Signature {
@@ -163,70 +177,9 @@ impl Signature {
             false => Versioned::from(request).at_most(first_v2 - 1),
         }
     }
+}
 
-    /// Turns a reply's error into a failure. One that answers for fewer than `partitions` has not
-    /// succeeded.
-    pub(super) fn check(&self, reply: &TransactionReply, partitions: usize) -> Result<(), Failure> {
-        let (code, answered, what) = match reply {
-            TransactionReply::Init(response, _) => {
-                (InitProducerIdRequest::error(response), 0, "start")
-            }
-            TransactionReply::AddPartitions(response) => {
-                let topics = response.results_by_topic_v3_and_below.iter();
-                let answered = topics.map(|topic| topic.results_by_partition.len()).sum();
-                (
-                    AddPartitionsToTxnRequest::error(response),
-                    answered,
-                    "add partitions",
-                )
-            }
-            TransactionReply::AddOffsets(response) => {
-                (AddOffsetsToTxnRequest::error(response), 0, "add a group")
-            }
-            TransactionReply::CommitOffsets(response) => {
-                let answered = response
-                    .topics
-                    .iter()
-                    .map(|topic| topic.partitions.len())
-                    .sum();
-                (
-                    TxnOffsetCommitRequest::error(response),
-                    answered,
-                    "commit offsets",
-                )
-            }
-            TransactionReply::End(response) => {
-                (EndTxnRequest::error(response), 0, "end its transaction")
-            }
-        };
-        let id = &self.id;
-        match code {
-            None if answered < partitions => {
-                let message = format!(
-                    "transactional id {id} could not {what}: the reply leaves partitions out"
-                );
-                Err(Failure::new(Kind::Protocol, message).unanswered())
-            }
-            None => Ok(()),
-            Some(code @ (Code::ProducerFenced | Code::InvalidProducerEpoch)) => {
-                let message = format!(
-                    "this producer is fenced: a newer one has transactional id {id}, \
-                     or a transaction outlasted transaction.timeout.ms ({:?})",
-                    self.timeout
-                );
-                Err(Failure::refused(code, message).of_kind(Kind::Fenced))
-            }
-            Some(code @ Code::InvalidTransactionTimeout) => {
-                let message = format!(
-                    "transaction.timeout.ms ({:?}) is above the broker's transaction.max.timeout.ms",
-                    self.timeout
-                );
-                Err(Failure::refused(code, message).of_kind(Kind::Config))
-            }
-            Some(code) => Err(Failure::refused(
-                code,
-                format!("transactional id {id} could not {what}"),
-            )),
-        }
-    }
+pub(super) fn read_offsets(group_id: &str, starts: &[(TopicPartition, i64)]) -> TransactionRequest {
+    let places: Vec<_> = starts.iter().map(|(place, _)| place.clone()).collect();
+    TransactionRequest::ReadOffsets(offset_fetch(group_id, &places).into())
 }

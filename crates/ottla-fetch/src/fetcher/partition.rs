@@ -24,6 +24,8 @@ pub(super) struct Partition {
     /// Counts the times that the position was set, so that older claims can be told apart.
     pub(super) seeks: u32,
     pub(super) phase: Phase,
+    /// Whether the position came from the group's offsets, and not from a seek or a reset.
+    pub(super) follows_group: bool,
     /// Where a bounded partition ends, once that is known.
     pub(super) bound: Option<Bound>,
     /// The end that this consumer's isolation level could read to, at the last fetch.
@@ -128,6 +130,7 @@ impl Partition {
             is_paused: false,
             seeks: 0,
             phase: Phase::Seeking(search),
+            follows_group: matches!(search, Search::Committed { .. }),
             bound: None,
             readable_end: None,
             commits: Commits::default(),
@@ -241,6 +244,7 @@ impl Partition {
     /// Gives up the position, and everything fetched or claimed under it.
     pub(super) fn seek(&mut self, search: Search) {
         self.phase = Phase::Seeking(search);
+        self.follows_group = matches!(search, Search::Committed { .. });
         self.seeks = self.seeks.wrapping_add(1);
         self.start_afresh();
     }

@@ -1,13 +1,14 @@
 //! Records whose offsets are committed by a producer's transaction.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use ottla_protocol::{Failure, Kind, Outcome, Position, TopicPartition};
 
-use super::partition::Search;
-use super::{Committer, Fetcher, Slot, Standing};
-use crate::Claim;
+use super::partition::{Partition, Search};
+use super::{Committer, Fetcher, Standing};
 use crate::progress::Progress;
+use crate::{Claim, Run};
 
 /// What a transaction must commit for the records that it consumed.
 #[derive(Debug)]
@@ -18,68 +19,70 @@ pub struct Enlistment {
     pub member: Option<Committer>,
     /// The positions, in order of their partitions.
     pub positions: Vec<(TopicPartition, Position)>,
+    /// Where the records start in each partition that went on from the group's offset with no
+    /// membership to fence it.
+    pub unfenced_starts: Vec<(TopicPartition, i64)>,
+}
+
+/// One partition's part in a transaction.
+struct Share {
+    /// The first offset that is not done without the transaction.
+    start: i64,
+    /// The end of the transaction's last claim.
+    end: i64,
+    /// The partition's progress once the transaction has committed.
+    progress: Progress,
+    follows_group: bool,
 }
 
 impl Fetcher {
+    /// Takes in that a transaction has consumed these records. Any that were marked done one by one
+    /// are leased again, or an abort of their output would skip them.
+    pub fn hand_to_transaction(&mut self, run: &Run) {
+        if let Some(stream) = self.claimed(&run.claim).and_then(Partition::stream_mut) {
+            let offsets = run.claim.offsets.clone();
+            stream.progress.lease(offsets, run.leader_epoch);
+        }
+    }
+
     /// The offsets that would commit exactly these claims. It fails if the transaction's output
     /// could then be produced a second time.
     pub fn enlist(&mut self, claims: &[Claim]) -> Result<Enlistment, Failure> {
-        let no_group = || {
-            Failure::new(
-                Kind::Config,
-                "a consumer without group.id has no offsets to commit",
-            )
+        let Some(group_id) = self.settings.group_id.clone() else {
+            let message = "a consumer without group.id has no offsets to commit";
+            return Err(Failure::new(Kind::Config, message));
         };
-        let group_id = self.settings.group_id.clone().ok_or_else(no_group)?;
-
-        let mut afterwards: BTreeMap<Slot, (TopicPartition, Progress, i64)> = BTreeMap::new();
-        for claim in claims {
-            let gone = || {
-                Failure::new(
-                    Kind::Membership,
-                    "the consumer has lost or sought a partition that it read from",
-                )
-            };
-            let partition = self.claimed(claim).ok_or_else(gone)?;
-            let stream = partition.stream().ok_or_else(gone)?;
-            let known = afterwards.entry(claim.slot);
-            let (_, progress, end) =
-                known.or_insert_with(|| (partition.place.clone(), stream.progress.clone(), 0));
-            progress.finish(claim.offsets.clone());
-            *end = claim.offsets.end.max(*end);
-        }
-
-        let mut positions = Vec::new();
-        for (place, progress, end) in afterwards.into_values() {
-            let position = progress.committable();
-            if position.offset < end {
-                let message = format!(
-                    "offset {} of {place} is neither done nor in this transaction, so the later ones cannot be committed",
-                    position.offset
-                );
-                return Err(Failure::new(Kind::Unfinished, message).in_partition(&place));
-            }
-            positions.push((place, position));
-        }
-        positions.sort_by(|(a, _), (b, _)| a.cmp(b));
-
-        // The generation may be newer than the records, which is safe: the claims show that their
-        // partitions have been owned without a break.
-        let member = match &self.lane.standing {
-            Standing::Member(member) => Some(member.clone()),
-            Standing::Independent => None,
-            Standing::Outside(cause) => {
-                return Err(
-                    Failure::new(Kind::Membership, "the consumer is not in its group")
-                        .after(cause.as_ref()),
-                );
-            }
-        };
-        Ok(Enlistment {
+        let mut enlistment = Enlistment {
             group_id,
-            member,
-            positions,
-        })
+            member: self.fencing_member()?,
+            positions: Vec::new(),
+            unfenced_starts: Vec::new(),
+        };
+        for (place, share) in self.shares(claims)? {
+            if self.is_committing(&place) {
+                let message = format!(
+                    "a plain commit for {place} is on its way, and could overwrite this one"
+                );
+                return Err(Failure::new(Kind::Aborted, message).in_partition(&place));
+            }
+            let position = share.position(&place)?;
+            if share.follows_group && enlistment.member.is_none() {
+                enlistment
+                    .unfenced_starts
+                    .push((place.clone(), share.start));
+            }
+            enlistment.positions.push((place, position));
+        }
+        Ok(enlistment)
+    }
+
+    /// Takes in that the group's offsets have passed these claims, and goes on from there.
+    pub fn catch_up(&mut self, claims: &[Claim]) {
+        for claim in claims {
+            if self.claimed(claim).is_some_and(|at| at.follows_group) {
+                self.reload(claim);
+            }
+        }
     }
 
     /// Takes in how the transaction that consumed these claims ended: committed, or with an outcome.
@@ -93,6 +96,33 @@ impl Fetcher {
         }
     }
 
+    /// The generation may be newer than the records, which is safe: live claims show that their
+    /// partitions have been owned without a break.
+    fn fencing_member(&self) -> Result<Option<Committer>, Failure> {
+        match &self.lane.standing {
+            Standing::Member(member) => Ok(Some(member.clone())),
+            Standing::Independent => Ok(None),
+            Standing::Outside(cause) => {
+                let message = "the consumer is not in its group";
+                Err(Failure::new(Kind::Membership, message).after(cause.as_ref()))
+            }
+        }
+    }
+
+    fn shares(&mut self, claims: &[Claim]) -> Result<BTreeMap<TopicPartition, Share>, Failure> {
+        let mut shares = BTreeMap::new();
+        for claim in claims {
+            let partition = self.claimed(claim).ok_or_else(gone)?;
+            let share = match shares.entry(partition.place.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(Share::new(partition).ok_or_else(gone)?),
+            };
+            share.progress.finish(claim.offsets.clone());
+            share.end = share.end.max(claim.offsets.end);
+        }
+        Ok(shares)
+    }
+
     /// Only the coordinator can tell whether the offsets were committed.
     fn reload(&mut self, claim: &Claim) {
         if let Some(partition) = self.claimed(claim) {
@@ -103,4 +133,34 @@ impl Fetcher {
             self.stir();
         }
     }
+}
+
+impl Share {
+    fn new(partition: &Partition) -> Option<Self> {
+        let progress = partition.stream()?.progress.clone();
+        Some(Self {
+            start: progress.committable().offset,
+            end: 0,
+            progress,
+            follows_group: partition.follows_group,
+        })
+    }
+
+    fn position(&self, place: &TopicPartition) -> Result<Position, Failure> {
+        let position = self.progress.committable();
+        if position.offset >= self.end {
+            return Ok(position);
+        }
+        let message = format!(
+            "offset {} of {place} is neither done nor in this transaction, \
+             so the later ones cannot be committed",
+            position.offset
+        );
+        Err(Failure::new(Kind::Unfinished, message).in_partition(place))
+    }
+}
+
+fn gone() -> Failure {
+    let message = "the consumer has lost or sought a partition that it read from";
+    Failure::new(Kind::Membership, message)
 }

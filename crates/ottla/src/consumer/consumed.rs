@@ -21,18 +21,26 @@ impl Consumed {
     /// Takes over the records' claims, and frees their bytes.
     pub(crate) fn add(all: &mut Vec<Self>, mut records: Records) {
         let selection = std::mem::take(&mut records.selection);
-        let claims = selection.runs().iter().map(|run| run.claim.clone());
-        if let Some(known) = all
-            .iter_mut()
-            .find(|known| Arc::ptr_eq(&known.shared, &records.shared))
-        {
-            known.claims.extend(claims);
-        } else if !selection.runs().is_empty() {
-            records.shared.lock().fetcher.commit_only_in_transactions();
-            all.push(Self {
-                shared: records.shared.clone(),
-                claims: claims.collect(),
-            });
+        if selection.runs().is_empty() {
+            return;
+        }
+        let shared = &records.shared;
+        let mut state = shared.lock();
+        state.fetcher.commit_only_in_transactions();
+        let mut claims = Vec::new();
+        for run in selection.runs() {
+            state.fetcher.hand_to_transaction(run);
+            claims.push(run.claim.clone());
+        }
+        drop(state);
+
+        let is_same_consumer = |known: &&mut Self| Arc::ptr_eq(&known.shared, shared);
+        match all.iter_mut().find(is_same_consumer) {
+            Some(known) => known.claims.append(&mut claims),
+            None => all.push(Self {
+                shared: shared.clone(),
+                claims,
+            }),
         }
     }
 
@@ -47,24 +55,25 @@ impl Consumed {
             offsets: positions
                 .map(|(place, at)| (place, at.offset, at.leader_epoch))
                 .collect(),
+            unfenced_starts: enlistment.unfenced_starts,
         })
     }
 
+    pub(crate) fn catch_up(&self) {
+        self.shared.lock().fetcher.catch_up(&self.claims);
+    }
+
     pub(crate) fn settle(mut self, ending: Result<(), Outcome>) {
-        self.shared
-            .lock()
-            .fetcher
-            .settle(&std::mem::take(&mut self.claims), ending);
+        let claims = std::mem::take(&mut self.claims);
+        self.shared.lock().fetcher.settle(&claims, ending);
     }
 }
 
 impl Drop for Consumed {
     fn drop(&mut self) {
         if !self.claims.is_empty() {
-            self.shared
-                .lock()
-                .fetcher
-                .settle(&self.claims, Err(Outcome::Unknown));
+            let mut state = self.shared.lock();
+            state.fetcher.settle(&self.claims, Err(Outcome::Unknown));
         }
     }
 }

@@ -9,6 +9,7 @@ mod record;
 mod topic;
 mod transaction;
 mod transaction_driver;
+mod transactional;
 mod turnstile;
 mod waiting;
 
@@ -30,7 +31,8 @@ use self::driver::Command;
 pub use self::partitioner::Partitioner;
 pub use self::record::Record;
 pub use self::topic::Topic;
-pub use self::transaction::{Transaction, TransactionalProducer, TransactionalTopic};
+pub use self::transaction::Transaction;
+pub use self::transactional::{TransactionalProducer, TransactionalTopic};
 use self::waiting::SharedTopics;
 use crate::clock::WallClock;
 use crate::{Error, Result, Timed, Undelivered};

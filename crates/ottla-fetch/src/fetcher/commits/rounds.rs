@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use ottla_protocol::messages::OffsetCommitResponse;
-use ottla_protocol::{Code, Failure, Kind, after};
+use ottla_protocol::{Code, Failure, Kind, TopicPartition, after};
 
 use super::wire::{self, Verdicts};
 use super::{BACKGROUND_INTERVAL, CommitId, Lane, Standing};
@@ -35,6 +35,15 @@ impl Lane {
 }
 
 impl Fetcher {
+    /// Whether a commit for this partition is waiting to be sent, or for its answer.
+    pub(in crate::fetcher) fn is_committing(&self, place: &TopicPartition) -> bool {
+        self.slots.get(place).is_some_and(|slot| {
+            let round = self.lane.round.as_ref();
+            round.is_some_and(|round| round.slots.contains(slot))
+                || self.partitions[slot].commits.unconfirmed().is_some()
+        })
+    }
+
     /// Takes in that the coordinator has gone silent. A commit sent there would wait out its whole
     /// time-out, and hold up a rebalance meanwhile.
     pub fn on_coordinator_silent(&mut self, now: Instant) {
