@@ -26,6 +26,11 @@ const KIP_848_LIMITS: [(&str, &str); 2] = [
     ("group.consumer.min.heartbeat.interval.ms", "500"),
     ("group.consumer.min.session.timeout.ms", "6000"),
 ];
+/// The embedded cluster aborts an overdue transaction at once, and Kafka looks every ten seconds.
+const TRANSACTION_SWEEP: (&str, &str) = (
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms",
+    "500",
+);
 
 /// Describes a cluster. Scenarios with equal setups share one real cluster, unless they are exclusive.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +39,7 @@ pub struct Setup {
     version: Version,
     extra_brokers: u8,
     has_old_transactions: bool,
+    first_producer_epoch: i16,
     has_follower_fetching: bool,
     is_proxied: bool,
     is_exclusive: bool,
@@ -63,6 +69,12 @@ impl Setup {
     /// `transaction.version` 1 instead of 2.
     pub fn old_transactions(mut self) -> Self {
         self.has_old_transactions = true;
+        self
+    }
+
+    /// The epoch at which producers start, on the embedded cluster only.
+    pub fn first_producer_epoch(mut self, epoch: i16) -> Self {
+        self.first_producer_epoch = epoch;
         self
     }
 
@@ -154,6 +166,7 @@ impl Setup {
         if self.has_old_transactions {
             builder = builder.transaction_version(1);
         }
+        builder = builder.first_producer_epoch(self.first_producer_epoch);
         if self.has_follower_fetching {
             builder =
                 builder.racks((1..=self.extra_brokers + 1).map(|broker| format!("rack{broker}")));
@@ -171,6 +184,7 @@ impl Setup {
         if self.has_old_transactions {
             builder = builder.transaction_version(TransactionVersion::V1);
         }
+        builder = builder.setting(TRANSACTION_SWEEP.0, TRANSACTION_SWEEP.1);
         if self.has_follower_fetching {
             builder = builder.follower_fetching();
         }

@@ -1,0 +1,172 @@
+//! Requests that go unanswered, and commits whose outcome is unknown.
+
+use ottla::{ErrorKind, Outcome};
+use ottla_rig::ApiKey;
+use ottla_testkit::{Action, Api, ErrorCode, Fault, When};
+use ottla_tests::{Result, Stage};
+use tokio::time::sleep;
+
+use crate::support::*;
+
+in_both_protocols!(
+    lost_replies_change_no_outcome,
+    v2_4 = kafka_2_4,
+    v2_8 = kafka_2_8,
+    v3_9 = kafka_3_9
+);
+async fn lost_replies_change_no_outcome(stage: &Stage) -> Result<()> {
+    let mut writer = Writer::new(stage).await?;
+    let lose_next = |api, key| stage.lose_replies(api, key, &[1]);
+
+    let commit = lose_next(Api::EndTxn, ApiKey::END_TXN);
+    writer.commit("first").await?;
+    let abort = lose_next(Api::EndTxn, ApiKey::END_TXN);
+    writer.write("aborted").await?.abort().await?;
+    let write = lose_next(Api::Produce, ApiKey::PRODUCE);
+    writer.commit("second").await?;
+    writer.commit("third").await?;
+
+    assert_eq!([commit.count(), abort.count(), write.count()], [1, 1, 1]);
+    writer.expect(stage, &["first", "second", "third"]).await
+}
+
+#[test]
+fn a_commit_that_arrives_late_does_not_commit_the_next_transaction() -> Result<()> {
+    embedded(async |stage| {
+        let mut writer = Writer::new(stage).await?;
+        let delay = Action::Delay(40 * SECOND);
+        let late = stage.cluster().inject(When::request(Api::EndTxn), delay);
+        writer.commit("first").await?;
+        late.assert_fired();
+
+        let transaction = writer.write("aborted").await?;
+        sleep(20 * SECOND).await;
+        transaction.abort().await?;
+        writer.commit("second").await?;
+        writer.expect(stage, &["first", "second"]).await
+    })
+}
+
+#[test]
+fn an_error_that_follows_the_commit_is_not_taken_for_an_abort() -> Result<()> {
+    embedded(async |stage| {
+        let mut writer = Writer::new(stage).await?;
+        let error = Action::ErrorAfterEffect(ErrorCode::UNKNOWN_SERVER_ERROR);
+        let fault = stage.cluster().inject(When::request(Api::EndTxn), error);
+        writer.commit("first").await?;
+        fault.assert_fired();
+        writer.commit("second").await?;
+        writer.expect(stage, &["first", "second"]).await
+    })
+}
+
+#[test]
+fn a_commit_that_may_have_happened_before_the_fencing_is_unknown() -> Result<()> {
+    // A coordinator gives these also when it loses its place after it has logged the commit.
+    for first_answer in [
+        Action::CloseAfterEffect,
+        Action::ErrorAfterEffect(ErrorCode::NOT_COORDINATOR),
+        Action::ErrorAfterEffect(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
+    ] {
+        embedded(async |stage| {
+            let mut writer = Writer::new(stage).await?;
+            let commit = When::request(Api::EndTxn);
+            stage.cluster().inject(commit, first_answer.clone());
+            refuse(stage, Api::EndTxn, ErrorCode::PRODUCER_FENCED);
+            let error = writer.commit("a").await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Fenced);
+            assert_eq!(error.outcome(), Some(Outcome::Unknown));
+            let error = writer.producer.resolve().await.unwrap_err();
+            assert_eq!(error.outcome(), Some(Outcome::Unknown));
+            writer.expect(stage, &["a"]).await
+        })?;
+    }
+    Ok(())
+}
+
+/// Copies "a" in a transaction whose commit gets no answer, until the fault is removed.
+async fn commit_in_doubt(stage: &Stage) -> Result<(Writer, ottla::Consumer, Fault)> {
+    let mut writer = Writer::with(stage, |producer| producer.max_block(5 * SECOND)).await?;
+    let input = Input::new(stage)?;
+    let mut consumer = input.consumer(stage, Ownership::Classic).await?;
+    let fault = cut_off(stage, Api::EndTxn);
+    let transaction = writer.copy(next(&mut consumer, "a").await?).await?;
+    let error = transaction.commit().await.unwrap_err();
+    assert!(!error.aborted());
+    assert_eq!(error.outcome(), Some(Outcome::Unknown));
+    Ok((writer, consumer, fault))
+}
+
+#[test]
+fn an_unknown_outcome_stays_unknown_until_it_is_resolved() -> Result<()> {
+    embedded(async |stage| {
+        let (mut writer, mut consumer, fault) = commit_in_doubt(stage).await?;
+        let error = writer.producer.begin().await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Timeout);
+        let error = writer.producer.resolve().await.unwrap_err();
+        assert_eq!(error.outcome(), Some(Outcome::Unknown));
+
+        fault.remove();
+        writer.producer.resolve().await?;
+        let records = next(&mut consumer, "b").await?;
+        writer.copy(records).await?.commit().await?;
+        writer.expect(stage, &["a", "b"]).await
+    })
+}
+
+#[test]
+fn an_unknown_outcome_resolves_as_aborted_once_the_transaction_has_timed_out() -> Result<()> {
+    version_2().run_embedded(async |stage| {
+        let (mut writer, mut consumer, fault) = commit_in_doubt(stage).await?;
+        sleep(70 * SECOND).await;
+        fault.remove();
+        assert!(writer.producer.resolve().await.unwrap_err().aborted());
+        let records = next(&mut consumer, "a").await?;
+        writer.copy(records).await?.commit().await?;
+        writer.expect(stage, &["a"]).await
+    })
+}
+
+#[test]
+fn a_refusal_that_contradicts_the_commit_is_not_reported_as_an_abort() -> Result<()> {
+    embedded(async |stage| {
+        let mut writer = Writer::new(stage).await?;
+        let commit = When::request(Api::EndTxn);
+        stage.cluster().inject(commit, Action::CloseAfterEffect);
+        refuse(stage, Api::EndTxn, ErrorCode::TRANSACTION_ABORTABLE);
+        let error = writer.commit("a").await.unwrap_err();
+        assert_eq!(error.outcome(), Some(Outcome::Unknown));
+        writer.expect(stage, &["a"]).await
+    })
+}
+
+#[test]
+fn after_an_outcome_that_nobody_can_tell_the_consumer_goes_on_from_the_groups_offsets() -> Result<()>
+{
+    for (first_try, following) in [(Action::CloseAfterEffect, "b"), (Action::Close, "a")] {
+        embedded(async |stage| {
+            let (mut writer, input) = (Writer::new(stage).await?, Input::new(stage)?);
+            let mut consumer = input.consumer(stage, Ownership::Classic).await?;
+            let commit = When::request(Api::EndTxn);
+            stage.cluster().inject(commit, first_try.clone());
+            refuse(stage, Api::EndTxn, ErrorCode::PRODUCER_FENCED);
+            let transaction = writer.copy(next(&mut consumer, "a").await?).await?;
+            let error = transaction.commit().await.unwrap_err();
+            assert_eq!(error.outcome(), Some(Outcome::Unknown));
+            next(&mut consumer, following).await.map(drop)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn close_reports_a_commit_that_is_still_in_doubt_by_its_deadline() -> Result<()> {
+    embedded(async |stage| {
+        let (writer, _consumer, _fault) = commit_in_doubt(stage).await?;
+        let start = tokio::time::Instant::now();
+        let closed = writer.producer.close().within(20 * SECOND).await;
+        assert_eq!(closed.unwrap_err().outcome(), Some(Outcome::Unknown));
+        assert_eq!(start.elapsed().as_secs(), 20);
+        Ok(())
+    })
+}
