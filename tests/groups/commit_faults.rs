@@ -216,3 +216,25 @@ async fn a_commit_of_a_member_that_was_removed_fails_and_starts_a_rejoin(
     assert_eq!(process(&mut consumer, 2).await?, [(0, 0), (0, 1)]);
     Ok(())
 }
+
+/// Gives a member whose commit of offset 5 has reached the coordinator after that of 9.
+async fn overtaken(group: &Group<'_>) -> Result<Consumer> {
+    let consumer = group.manual_member().await?;
+    let rule = on_commits(group, 1, Action::Delay(seconds(40)));
+    commit(&consumer, group, 5).await?;
+    commit(&consumer, group, 9).await?;
+    rule.assert_fired();
+    eventually("the first arrives", || Ok(group.committed(0)? == Some(5))).await?;
+    Ok(consumer)
+}
+
+embedded!(a_commit_that_arrives_after_a_later_one_is_put_right: classic);
+async fn a_commit_that_arrives_after_a_later_one_is_put_right(group: &Group<'_>) -> Result<()> {
+    let _idle = overtaken(group).await?;
+    eventually("it is put right", || Ok(group.committed(0)? == Some(9))).await?;
+
+    let group = &Group::new(group.stage, group.mode)?;
+    overtaken(group).await?.close().await?;
+    assert_eq!(group.committed(0)?, Some(9));
+    Ok(())
+}

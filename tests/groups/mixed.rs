@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::Context;
 use ottla::{Offset, Start};
 use ottla_rig::{RunningTool, Tool};
 use ottla_tests::Result;
@@ -79,15 +80,31 @@ async fn wait_for_shares(
 
 async fn wait_for_reading(peer: &RunningTool) -> Result<()> {
     let printed = peer.stdout().len();
-    eventually("the other client reads", || {
-        Ok(peer.stdout().len() > printed + 100)
-    })
-    .await
+    let has_read = || Ok(peer.stdout().len() > printed + 100);
+    let read = eventually("the other client reads", has_read).await;
+    read.with_context(|| peer.stderr())
 }
 
-fn dismiss(peer: RunningTool, ledger: &Ledger) -> Result<()> {
-    let printed = block_in_place(|| peer.terminate())?;
-    ledger.entries().on_printed(&printed)
+/// Checks that no record is missing so far, and ends `peer` while nothing flows: kcat
+/// commits, without printing it, a record that arrives with the signal.
+async fn dismiss(
+    group: &Group<'_>,
+    peer: RunningTool,
+    others: &[&RunningTool],
+    traffic: Traffic,
+    ledger: &Ledger,
+) -> Result<Traffic> {
+    let count = traffic.stop().await?;
+    eventually("no record is missing", || {
+        let mut entries = ledger.entries();
+        for peer in others.iter().chain([&&peer]) {
+            entries.on_printed(&peer.stdout())?;
+        }
+        Ok(entries.has_all(count))
+    })
+    .await?;
+    block_in_place(|| peer.terminate())?;
+    Traffic::start_at(group, millis(20), count).await
 }
 
 /// ottla joins the other client, outlives it, and then leads it.
@@ -100,13 +117,14 @@ async fn follow_and_then_lead(group: &Group<'_>, peer: Tool, assignor: &str) -> 
     let worker = Worker::start(group.member().await?, &ledger)?;
     wait_for_shares(group, assignor, &[&worker], 1).await?;
     wait_for_reading(&leader).await?;
-    dismiss(leader, &ledger)?;
+    let traffic = dismiss(group, leader, &[], traffic, &ledger).await?;
     ledger.wait_for_progress().await?;
 
     let follower = peer.spawn()?;
     wait_for_shares(group, assignor, &[&worker], 1).await?;
     wait_for_reading(&follower).await?;
-    dismiss(follower, &ledger)?;
+    let traffic = dismiss(group, follower, &[], traffic, &ledger).await?;
+    ledger.wait_for_progress().await?;
     ledger.wait_for_all(traffic.stop().await?).await?;
     let entries = ledger.entries();
     assert!(entries.errors.is_empty(), "{:?}", entries.errors);
@@ -115,7 +133,7 @@ async fn follow_and_then_lead(group: &Group<'_>, peer: Tool, assignor: &str) -> 
 
 real!(with_default_java: classic);
 async fn with_default_java(group: &Group<'_>) -> Result<()> {
-    // Java votes for range and ottla for cooperative-sticky, and the coordinator breaks the tie.
+    // Java votes for range and ottla for cooperative-sticky. Kafka 4.4 settles that tie for range.
     follow_and_then_lead(group, java(group, &[QUICK_HEARTBEATS]), "range").await
 }
 
@@ -159,10 +177,11 @@ async fn a_fleet_moves_over_from_java_and_the_pick_turns_cooperative(
     let kcat = kcat(group, &[QUICK_HEARTBEATS]).spawn()?;
     wait_for_shares(group, "range", &[&first, &second], 2).await?;
     wait_for_reading(&kcat).await?;
-    dismiss(kcat, &ledger)?;
+    let traffic = dismiss(group, kcat, &[&java], traffic, &ledger).await?;
     wait_for_shares(group, "cooperative-sticky", &[&first, &second], 1).await?;
     wait_for_reading(&java).await?;
-    dismiss(java, &ledger)?;
+    let traffic = dismiss(group, java, &[], traffic, &ledger).await?;
+    ledger.wait_for_progress().await?;
     ledger.wait_for_all(traffic.stop().await?).await
 }
 

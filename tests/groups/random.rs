@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Context, ensure};
 use fastrand::Rng;
+use ottla::Client;
 use ottla_testkit::{Action, Api, ErrorCode, When};
 use ottla_tests::{Result, Setup, Stage};
 use tokio::task::JoinSet;
@@ -29,11 +30,13 @@ struct Run<'a> {
 
 #[test]
 fn members_that_come_and_go_under_faults_skip_nothing_and_never_share_a_partition() -> Result<()> {
+    let mut failures = Vec::new();
     for seed in seeds()? {
         let setup = Setup::new().brokers(3);
         let outcome = setup.run_embedded(async |stage| Run::new(stage, seed).play().await);
-        outcome.with_context(|| format!("seed {seed}"))?;
+        failures.extend(outcome.err().map(|error| format!("seed {seed}: {error:#}")));
     }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
 }
 
@@ -84,7 +87,8 @@ impl<'a> Run<'a> {
             self.check()?;
             Ok(self.group.commits()?.into_values().eq([end; PARTITIONS]))
         })
-        .await?;
+        .await
+        .with_context(|| self.describe())?;
         let shared = Worker::wait_for_even_shares(&Vec::from_iter(&self.workers)).await;
         shared.with_context(|| self.describe())?;
         self.check()
@@ -93,8 +97,10 @@ impl<'a> Run<'a> {
     fn describe(&self) -> String {
         let held = Vec::from_iter(self.workers.iter().map(Worker::partitions));
         let members = self.group.cluster().members(&self.group.name);
-        let errors = &self.ledger.entries().errors;
-        format!("the workers hold {held:?}, the coordinator has {members:?}, errors: {errors:?}")
+        let commits = self.group.commits();
+        let entries = self.ledger.entries();
+        let (processed, errors) = (Vec::from_iter(entries.prefixes()), &entries.errors);
+        format!("held {held:?}, processed {processed:?}, {commits:?}, {members:?}, {errors:?}")
     }
 
     fn check(&self) -> Result<()> {
@@ -139,13 +145,17 @@ impl<'a> Run<'a> {
     }
 
     async fn join(&mut self) -> Result<()> {
-        let member = self.group.member().await?;
-        let member = member
+        let client = Client::connect(self.group.config().metadata_max_age(seconds(300))).await?;
+        let member = client
+            .consumer()
+            .subscribe([&self.group.topic])
+            .heartbeat_interval(seconds(1))
+            .fetch_max_wait(seconds(3))
             .session_timeout(seconds(6))
             .max_poll_interval(seconds(20))
             .request_timeout(seconds(5))
             .api_timeout(seconds(10))
-            .auto_commit_interval(millis(700));
+            .auto_commit_interval(seconds(1));
         let committing = match self.rng.bool() {
             true => Committing::Automatically,
             false => Committing::Explicitly,

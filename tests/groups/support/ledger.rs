@@ -86,6 +86,7 @@ impl Entries {
     pub(crate) fn on_printed(&mut self, output: &[u8]) -> Result<()> {
         let lines = str::from_utf8(output)?.split_inclusive('\n');
         for line in lines.filter_map(|line| line.strip_suffix('\n')) {
+            // Java's console consumer prints notices there too.
             if let Some((partition, offset)) = line.split_once(' ')
                 && let (Ok(partition), Ok(offset)) = (partition.parse(), offset.parse())
             {

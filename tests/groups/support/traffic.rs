@@ -19,11 +19,19 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     pub(crate) async fn start(group: &Group<'_>, interval: Duration) -> Result<Self> {
+        Self::start_at(group, interval, 0).await
+    }
+
+    /// For partitions that have `offset` records already.
+    pub(crate) async fn start_at(
+        group: &Group<'_>,
+        interval: Duration,
+        mut offset: i64,
+    ) -> Result<Self> {
         let producer = group.stage.client().await?.producer().build()?;
         let topic = producer.topic(&group.topic);
         let (stop, mut stopped) = oneshot::channel();
         let task = tokio::spawn(async move {
-            let mut offset = 0;
             while timeout(interval, &mut stopped).await.is_err() {
                 for partition in 0..PARTITIONS as i32 {
                     let value = format!("{partition} {offset}");

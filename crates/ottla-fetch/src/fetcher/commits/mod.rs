@@ -38,6 +38,8 @@ pub(super) struct Lane {
     paced_until: Option<Instant>,
     timer: Option<Instant>,
     retry_at: Option<Instant>,
+    /// Until then a commit that was never answered may arrive late, and move the group back.
+    strays_until: Option<Instant>,
     failures: u32,
     trouble: Option<Failure>,
     untold_loss: Option<Loss>,
@@ -70,6 +72,7 @@ impl Lane {
         earliest([
             self.timer,
             self.retry_at,
+            self.strays_until,
             self.paced_until.filter(|_| waits_for_pace),
             self.waiters.deadline(),
         ])
@@ -207,6 +210,7 @@ impl Fetcher {
     pub(super) fn plan_commit(&mut self, now: Instant) {
         self.run_commit_timer(now);
         self.fail_overdue_commits(now);
+        self.repair_after_strays(now);
         self.lane.retry_at.take_if(|at| *at <= now);
         if self.lane.is_due(now) {
             self.start_round(now);
@@ -239,6 +243,16 @@ impl Fetcher {
         let failure = Failure::new(Kind::Timeout, message).after(lane.trouble.as_ref());
         lane.waiters.settle_overdue(now, &Err(failure));
         self.application_cue = true;
+    }
+
+    /// Without this, a group that was moved back would stay there for as long as nothing changes.
+    fn repair_after_strays(&mut self, now: Instant) {
+        if self.lane.strays_until.take_if(|at| *at <= now).is_some() {
+            for partition in self.partitions.values_mut() {
+                partition.commits.on_strays_past();
+            }
+            self.lane.is_wanted = true;
+        }
     }
 
     fn finish_closing(&mut self) {

@@ -50,7 +50,7 @@ impl Fetcher {
         if let Some(round) = &self.lane.round {
             self.outputs.push(Output::Cancel(round.ticket, None));
             let silence = Failure::new(Kind::Timeout, "the coordinator has gone silent");
-            self.on_commit_reply(Err(silence), now);
+            self.on_commit_reply(Err(silence.unanswered()), now);
         }
     }
 
@@ -101,7 +101,7 @@ impl Fetcher {
             match verdicts.of(&partition.place) {
                 Ok(()) => partition.commits.on_stored(),
                 Err(failure) if self.lane.may_retry(&failure) => {
-                    partition.commits.on_unsure();
+                    partition.commits.on_unsure(failure.is_unanswered());
                     setback.get_or_insert(failure);
                 }
                 Err(failure) => {
@@ -133,6 +133,9 @@ impl Fetcher {
     fn on_setback(&mut self, round: &Round, setback: Failure, now: Instant) {
         let lane = &mut self.lane;
         lane.is_wanted = true;
+        if setback.is_unanswered() {
+            lane.strays_until = Some(after(now, self.settings.commit_timeout));
+        }
         if let (Kind::Membership | Kind::Fenced, Some(code), Some(generation)) =
             (setback.kind(), setback.code(), round.generation)
         {

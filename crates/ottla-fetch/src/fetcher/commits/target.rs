@@ -14,17 +14,17 @@ pub(in crate::fetcher) struct Commits {
     is_aimed_again: bool,
     /// What the coordinator is known to hold.
     stored: Option<Position>,
+    /// The offset of a commit that was never answered. It may still arrive, after later ones.
+    stray: Option<i64>,
 }
 
 impl Commits {
     /// Takes in what the coordinator holds, unless a commit is about to change that.
     pub(in crate::fetcher) fn start_from(&mut self, committed: Position) {
         if self.unconfirmed().is_none() {
-            *self = Self {
-                target: Some(committed.clone()),
-                stored: Some(committed),
-                ..Self::default()
-            };
+            self.target = Some(committed.clone());
+            self.stored = Some(committed);
+            self.may_go_back = false;
         }
     }
 
@@ -78,7 +78,8 @@ impl Commits {
 
     /// Gives what the next request must carry, if anything.
     pub(super) fn send(&mut self) -> Option<Position> {
-        self.sent = self.unconfirmed().cloned();
+        let is_needed = self.unconfirmed().is_some() || self.may_be_overwritten();
+        self.sent = self.target.clone().filter(|_| is_needed);
         self.is_aimed_again = false;
         self.sent.clone()
     }
@@ -88,9 +89,19 @@ impl Commits {
     }
 
     /// The coordinator may hold either offset now.
-    pub(super) fn on_unsure(&mut self) {
-        self.sent = None;
+    pub(super) fn on_unsure(&mut self, is_unanswered: bool) {
+        if let Some(sent) = self.sent.take().filter(|_| is_unanswered) {
+            self.stray.get_or_insert(sent.offset);
+        }
         self.stored = None;
+    }
+
+    /// Takes in that a stray commit has arrived by now or never will, and may have undone others.
+    pub(super) fn on_strays_past(&mut self) {
+        if self.may_be_overwritten() {
+            self.stored = None;
+        }
+        self.stray = None;
     }
 
     /// Gives the target up, or it would fail every later commit too.
@@ -99,5 +110,10 @@ impl Commits {
         if !self.is_aimed_again {
             self.target.clone_from(&self.stored);
         }
+    }
+
+    fn may_be_overwritten(&self) -> bool {
+        let both = self.stray.zip(self.target.as_ref());
+        both.is_some_and(|(stray, target)| stray != target.offset)
     }
 }
