@@ -102,17 +102,17 @@ impl Intake {
 
     /// Fails every later send with `failure`. What is queued stays queued.
     pub fn shut(&self, failure: Failure) {
+        let failure = failure.with_outcome(Outcome::NotWritten);
         let exclusive = self
             .shutting
             .write()
             .unwrap_or_else(PoisonError::into_inner);
         self.post(None, |inbox| {
-            inbox
-                .shut
-                .get_or_insert(failure.with_outcome(Outcome::NotWritten));
+            inbox.shut.get_or_insert(failure);
             inbox.news.hurry = true;
+            // Before the dispatcher wakes, or it could find the intake open and rest for ever.
+            self.is_shut.store(true, Ordering::Relaxed);
         });
-        self.is_shut.store(true, Ordering::Relaxed);
         drop(exclusive);
         self.budget.wake_waiters();
     }
