@@ -126,7 +126,11 @@ impl Cluster {
         let metadata = self.metadata();
         let Some(Broker { endpoint, .. }) = metadata.brokers.get(&broker) else {
             let message = format!("broker {broker} is not among the cluster's live brokers");
-            return Err(Failure::new(Kind::Network, message).at_broker(Some(broker)));
+            let unlisted = match &metadata.failure {
+                Some(lasting) if !lasting.is_retriable() => lasting.clone(),
+                passing => Failure::new(Kind::Network, message).after(passing.as_ref()),
+            };
+            return Err(unlisted.before_sending().at_broker(Some(broker)));
         };
         Ok(Peer {
             endpoint: endpoint.clone(),

@@ -93,9 +93,10 @@ impl Cluster {
             ));
         }
         match (&self.metadata().cluster_id, &response.cluster_id) {
-            // Offsets and producer ids mean nothing there, so its brokers are never learned.
+            // Offsets and producer ids mean nothing there, so its brokers are never learned, and
+            // the known addresses are not used again.
             (Some(known), Some(found)) if known != found.as_str() => {
-                self.state().any = None;
+                self.forget_brokers();
                 let message = format!(
                     "the brokers' addresses now lead to cluster {found}, and this client connected \
                      to cluster {known}; connect a new client to use the new cluster"

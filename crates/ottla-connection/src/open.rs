@@ -61,7 +61,8 @@ async fn open_address(
         let connection = Connection::start(stream, peer.clone(), options.clone());
         match negotiate(&connection, version).await {
             Ok(()) => return Ok(connection),
-            Err(hung_up) if hung_up.kind() == Kind::Network => {
+            // An older version would skip the very check that a refusal came from.
+            Err(hung_up) if hung_up.kind() == Kind::Network && hung_up.code().is_none() => {
                 version = older.next().ok_or(hung_up)?
             }
             Err(failure) => return Err(failure),
