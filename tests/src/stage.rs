@@ -268,6 +268,33 @@ impl Stage {
         )
     }
 
+    /// Takes a topic's partitions from a frozen broker. Real Kafka does that by itself, in seconds.
+    pub fn depose(&self, broker: i32, topic: &str) {
+        let Backend::Embedded(cluster) = &self.backend else {
+            return;
+        };
+        let successor = broker % cluster.brokers().len() as i32 + 1;
+        for partition in 0..cluster.partition_count(topic) {
+            if cluster.leader(topic, partition) == Some(broker) {
+                cluster.move_leader(topic, partition, successor);
+            }
+        }
+    }
+
+    /// Waits until every replica of a topic has caught up. An embedded one does so at once.
+    pub fn wait_until_in_sync(&self, topic: &str) -> Result<()> {
+        let in_sync = |kafka: &Kafka| {
+            let mut partitions = kafka.witness().partitions(topic)?.into_iter();
+            let is_whole = partitions.all(|it| it.in_sync.len() == it.replicas.len());
+            Ok(is_whole.then_some(()))
+        };
+        let limit = std::time::Duration::from_secs(120);
+        self.either(
+            |_| (),
+            |kafka| ottla_rig::wait_for("the replicas", limit, || in_sync(kafka)),
+        )
+    }
+
     /// Lets these requests of this scenario's clients take effect, counted from 1, and closes the
     /// connection instead of answering. They must be in rising order.
     pub fn lose_replies(&self, api: Api, key: ApiKey, which: &[u64]) -> LostReplies {
