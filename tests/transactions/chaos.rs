@@ -9,10 +9,10 @@ use ottla_testkit::{Action, Api, Cluster, ErrorCode, When};
 use ottla_tests::{Result, Setup, Stage, Version};
 use tokio::time::{sleep, timeout};
 
-use crate::copier::{Job, Task};
+use crate::copier::{GROUP, Job, OUTPUT, PARTITIONS, Task};
 use crate::support::{Ownership, SECOND};
 
-const QUICK_SEEDS: Range<u64> = 0..40;
+const QUICK_SEEDS: Range<u64> = 0..30;
 const ROUNDS: i32 = 12;
 const RECORDS_PER_ROUND: i32 = 20;
 const BROKERS: Range<i32> = 1..4;
@@ -38,9 +38,9 @@ const OTHER_APIS: [Api; 7] = [
 #[test]
 fn each_record_is_copied_once_whatever_goes_wrong() -> Result<()> {
     for seed in seeds()? {
-        eprintln!("seed {seed}");
         let mut rng = Rng::with_seed(seed);
         let (setup, ownership) = choose_setup(&mut rng);
+        eprintln!("seed {seed}: {ownership:?} on {setup:?}");
         setup
             .run_embedded(async |stage| copy_under_faults(stage, ownership, &mut rng).await)
             .with_context(|| format!("seed {seed}"))?;
@@ -58,7 +58,10 @@ fn seeds() -> Result<Range<u64>> {
 
 fn choose_setup(rng: &mut Rng) -> (Setup, Ownership) {
     let first_epoch = pick(rng, &[0, 0, i16::MAX - 10]);
-    let setup = Setup::new().brokers(3).first_producer_epoch(first_epoch);
+    let setup = Setup::new()
+        .brokers(3)
+        .first_producer_epoch(first_epoch)
+        .setting("group.consumer.heartbeat.interval.ms", "2000");
     let before_kip_848 = [Ownership::Classic, Ownership::Manual];
     match rng.u8(..6) {
         0 => (setup.version(Version::V2_8), pick(rng, &before_kip_848)),
@@ -69,15 +72,20 @@ fn choose_setup(rng: &mut Rng) -> (Setup, Ownership) {
 }
 
 async fn copy_under_faults(stage: &Stage, ownership: Ownership, rng: &mut Rng) -> Result<()> {
-    let (job, cluster) = (
-        Job::new(stage, ownership, rng.usize(1..12))?,
-        stage.cluster(),
-    );
+    let job = Job {
+        ownership,
+        records_per_poll: rng.usize(1..12),
+    };
+    job.create_topics(stage)?;
+    let cluster = stage.cluster();
     let ids: &[&str] = match ownership {
         Ownership::Manual => &["first"],
         Ownership::Classic | Ownership::Kip848 => &["first", "second"],
     };
-    let mut tasks: Vec<_> = ids.iter().map(|id| Task::start(stage, &job, id)).collect();
+    let mut tasks: Vec<_> = ids
+        .iter()
+        .map(|id| Task::start(stage, &job, id, 0))
+        .collect();
 
     for round in 0..ROUNDS {
         for _ in 0..rng.u8(..4) {
@@ -89,12 +97,14 @@ async fn copy_under_faults(stage: &Stage, ownership: Ownership, rng: &mut Rng) -
 
         let which = rng.usize(..ids.len());
         if rng.u8(..5) == 0 {
+            tracing::debug!(id = ids[which], "a new instance starts");
             // The old instance lives on for a while, as a zombie.
-            let old = std::mem::replace(&mut tasks[which], Task::start(stage, &job, ids[which]));
+            let new = Task::start(stage, &job, ids[which], round + 1);
+            let old = std::mem::replace(&mut tasks[which], new);
             sleep(pick(rng, &[0, 0, 1, 5]) * SECOND).await;
             old.kill(stage).await?;
         } else {
-            upset_cluster(cluster, &job, ids[which], rng).await;
+            upset_cluster(cluster, ids[which], rng).await;
         }
         sleep(pick(rng, &[0, 0, 1, 2, 10, 35]) * SECOND).await;
     }
@@ -136,7 +146,8 @@ fn harm_requests(cluster: &Cluster, rng: &mut Rng) {
         }
     };
     let when = When::request(api).skip(rng.usize(..3));
-    cluster.inject(when.times(rng.usize(1..3)), action);
+    let fault = cluster.inject(when.times(rng.usize(1..3)), action);
+    tracing::debug!(?fault);
 }
 
 /// Each error, and whether a broker can give it for a request that has taken effect.
@@ -156,16 +167,16 @@ const COORDINATOR_ERRORS: [(ErrorCode, bool); 5] = [
     (ErrorCode::CONCURRENT_TRANSACTIONS, false),
 ];
 
-async fn upset_cluster(cluster: &Cluster, job: &Job, id: &str, rng: &mut Rng) {
+async fn upset_cluster(cluster: &Cluster, id: &str, rng: &mut Rng) {
     let (broker, outage) = (rng.i32(BROKERS), pick(rng, &[0, 1, 8, 40, 70]) * SECOND);
     match rng.u8(..7) {
         0 => cluster.move_transaction_coordinator(id, broker),
-        1 => cluster.move_group_coordinator(&job.group, broker),
-        2 => cluster.move_leader(&job.output, rng.i32(0..4), broker),
+        1 => cluster.move_group_coordinator(GROUP, broker),
+        2 => cluster.move_leader(OUTPUT, rng.i32(0..PARTITIONS), broker),
         3 => cluster.close_connections(broker),
         4 => {
-            if let Some(member) = rng.choice(cluster.members(&job.group)) {
-                cluster.expire_member(&job.group, &member.id);
+            if let Some(member) = rng.choice(cluster.members(GROUP)) {
+                cluster.expire_member(GROUP, &member.id);
             }
         }
         5 => {

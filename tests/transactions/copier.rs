@@ -11,17 +11,18 @@ use tokio::time::sleep;
 
 use crate::support::{Ownership, SECOND, eventually};
 
-const PARTITIONS: i32 = 4;
+// The names are fixed, since they choose the coordinators and a seed must repeat.
+const INPUT: &str = "input";
+pub(crate) const OUTPUT: &str = "output";
+pub(crate) const GROUP: &str = "copiers";
+pub(crate) const PARTITIONS: i32 = 4;
 /// Longer than the linger, so that a transaction is mostly open at the brokers.
 const WORK: Duration = Duration::from_millis(15);
 const ABORT_EVERY: usize = 7;
 
-/// What is copied, where to, and how.
-#[derive(Debug, Clone)]
+/// How the input is read.
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Job {
-    pub(crate) input: String,
-    pub(crate) output: String,
-    pub(crate) group: String,
     pub(crate) ownership: Ownership,
     pub(crate) records_per_poll: usize,
 }
@@ -33,32 +34,23 @@ pub(crate) struct Task {
 }
 
 impl Job {
-    pub(crate) fn new(
-        stage: &Stage,
-        ownership: Ownership,
-        records_per_poll: usize,
-    ) -> Result<Self> {
-        Ok(Self {
-            input: stage.topic(PARTITIONS)?,
-            output: stage.topic(PARTITIONS)?,
-            group: stage.name("group"),
-            ownership,
-            records_per_poll,
-        })
+    pub(crate) fn create_topics(&self, stage: &Stage) -> Result<()> {
+        stage.create_topic(INPUT, PARTITIONS, &[])?;
+        stage.create_topic(OUTPUT, PARTITIONS, &[])
     }
 
     /// Deals these numbers out to the input's partitions.
     pub(crate) fn feed(&self, stage: &Stage, numbers: Range<i32>) -> Result<()> {
         for partition in 0..PARTITIONS {
             let share = numbers.clone().filter(|n| n % PARTITIONS == partition);
-            stage.write(&self.input, partition, share)?;
+            stage.write(INPUT, partition, share)?;
         }
         Ok(())
     }
 
     /// Waits until the group's offsets count at least this many records.
     pub(crate) async fn wait_for(&self, stage: &Stage, count: i32) -> Result<()> {
-        let committed = || stage.committed(&self.group, &self.input);
+        let committed = || stage.committed(GROUP, INPUT);
         while committed()?.values().sum::<i64>() < count.into() {
             sleep(SECOND / 20).await;
         }
@@ -70,7 +62,7 @@ impl Job {
         let mut expected: Vec<_> = (0..count).collect();
         expected.sort_by_key(|number| number % PARTITIONS);
         let compare = || {
-            let values = stage.values(&self.output)?;
+            let values = stage.values(OUTPUT)?;
             let mut pairs = values.iter().cloned().zip(expected.iter().copied());
             let first_difference = pairs.find(|(value, number)| *value != number.to_string());
             Ok((values.len(), first_difference))
@@ -96,12 +88,14 @@ impl Job {
         let client = Client::connect(config).await?;
         let mut consumer = self
             .ownership
-            .consumer(&client, &self.group, &self.input)
+            .consumer(&client, GROUP, INPUT)
             .session_timeout(6 * SECOND)
+            .heartbeat_interval(2 * SECOND)
+            .fetch_max_wait(10 * SECOND)
             .max_poll_records(self.records_per_poll)
             .build()?;
         let mut transactional = client.producer().transactional(id).await?;
-        let output = transactional.topic(&self.output);
+        let output = transactional.topic(OUTPUT);
         let mut rounds = 0;
         loop {
             let records = consumer.poll().await?;
@@ -125,10 +119,10 @@ impl Job {
 }
 
 impl Task {
-    pub(crate) fn start(stage: &Stage, job: &Job, id: &str) -> Self {
-        let client_id = stage.name(id);
+    pub(crate) fn start(stage: &Stage, job: &Job, id: &str, instance: i32) -> Self {
+        let client_id = format!("{id}-{instance}");
         let config = stage.config().client_id(&client_id);
-        let task = tokio::spawn(job.clone().run(config, id.to_owned()));
+        let task = tokio::spawn(job.run(config, id.to_owned()));
         Self { client_id, task }
     }
 

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::{Child, Command, Stdio};
 use std::{env, thread};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use ottla_tests::{Result, Setup, Stage};
 
 use crate::copier::{Job, Task};
@@ -14,30 +14,37 @@ const RECORDS: i32 = 100_000;
 const RECORDS_PER_POLL: usize = 500;
 const PHASES: i32 = 5;
 
-/// Makes a test play the copier instead: the bootstrap servers, input, output, group and id.
+/// Makes a test play the copier instead: the bootstrap servers, and its transactional id.
 const COPIER_ROLE: &str = "OTTLA_TEST_COPIER";
+
+fn job(ownership: Ownership) -> Job {
+    Job {
+        ownership,
+        records_per_poll: RECORDS_PER_POLL,
+    }
+}
 
 /// The input comes in parts, so that each upset meets a copy that is under way on any machine.
 async fn copy_through_upsets<Copier>(
     stage: &Stage,
-    ownership: Ownership,
-    start: impl Fn(&Job, &str) -> Result<Copier>,
+    job: Job,
+    mut start: impl FnMut(&str) -> Result<Copier>,
     kill: impl AsyncFn(Copier) -> Result<()>,
 ) -> Result<()> {
-    let job = Job::new(stage, ownership, RECORDS_PER_POLL)?;
+    job.create_topics(stage)?;
     let begin_phase = async |phase: i32| {
         let (first, length) = (phase * RECORDS / PHASES, RECORDS / PHASES);
         job.feed(stage, first..first + length)?;
         job.wait_for(stage, first + 1).await
     };
 
-    let first = start(&job, "first")?;
+    let first = start("first")?;
     begin_phase(0).await?;
-    let second = start(&job, "second")?;
+    let second = start("second")?;
 
     begin_phase(1).await?;
     kill(first).await?;
-    let first = start(&job, "first")?;
+    let first = start("first")?;
 
     begin_phase(2).await?;
     stage.kill(1)?;
@@ -45,7 +52,7 @@ async fn copy_through_upsets<Copier>(
 
     begin_phase(3).await?;
     kill(second).await?;
-    let second = start(&job, "second")?;
+    let second = start("second")?;
 
     begin_phase(4).await?;
     job.wait_for(stage, RECORDS).await?;
@@ -56,8 +63,12 @@ async fn copy_through_upsets<Copier>(
 
 fn copy_in_tasks(setup: Setup, ownership: Ownership) -> Result<()> {
     setup.brokers(3).run_embedded(async |stage| {
-        let start = |job: &Job, id: &str| Ok(Task::start(stage, job, id));
-        copy_through_upsets(stage, ownership, start, async |task| task.kill(stage).await).await
+        let (job, mut instances) = (job(ownership), 0);
+        let start = |id: &str| {
+            instances += 1;
+            Ok(Task::start(stage, &job, id, instances))
+        };
+        copy_through_upsets(stage, job, start, async |task| task.kill(stage).await).await
     })
 }
 
@@ -69,17 +80,16 @@ fn copy_in_processes(setup: Setup, ownership: Ownership) -> Result<()> {
     let test = thread::current().name().context("no test name")?.to_owned();
     setup.exclusive().run_real(async |stage| {
         let bootstrap = stage.kafka().bootstrap();
-        let start = |job: &Job, id: &str| {
-            let role = [&bootstrap, &job.input, &job.output, &job.group, id].join(" ");
+        let start = |id: &str| {
             let child = Command::new(env::current_exe()?)
                 .args(["--exact", &test, "--include-ignored", "--nocapture"])
-                .env(COPIER_ROLE, role)
+                .env(COPIER_ROLE, format!("{bootstrap} {id}"))
                 .stdin(Stdio::piped())
                 .stdout(Stdio::null())
                 .spawn()?;
             Ok(child)
         };
-        copy_through_upsets(stage, ownership, start, async |child| kill_9(child)).await
+        copy_through_upsets(stage, job(ownership), start, async |child| kill_9(child)).await
     })
 }
 
@@ -91,22 +101,13 @@ fn kill_9(mut child: Child) -> Result<()> {
 }
 
 fn play_copier(role: &str, ownership: Ownership) -> Result<()> {
-    let [bootstrap, input, output, group, id] = role.split(' ').collect::<Vec<_>>()[..] else {
-        bail!("{COPIER_ROLE} is malformed: {role}");
-    };
+    let (bootstrap, id) = role.split_once(' ').context("the role names no id")?;
     // The pipe closes however the parent ends, so no copier outlives its test.
     thread::spawn(|| {
         std::io::stdin().read_to_end(&mut Vec::new()).ok();
         std::process::exit(1);
     });
-    let job = Job {
-        input: input.to_owned(),
-        output: output.to_owned(),
-        group: group.to_owned(),
-        ownership,
-        records_per_poll: RECORDS_PER_POLL,
-    };
-    let copying = job.run(bootstrap.into(), id.to_owned());
+    let copying = job(ownership).run(bootstrap.into(), id.to_owned());
     Err(tokio::runtime::Runtime::new()?.block_on(copying).into())
 }
 

@@ -1,7 +1,9 @@
 //! Requests that go unanswered, and commits whose outcome is unknown.
 
-use ottla::{ErrorKind, Outcome};
-use ottla_rig::ApiKey;
+use std::time::Duration;
+
+use ottla::{ErrorKind, Outcome, Record};
+use ottla_rig::{ApiKey, Rule};
 use ottla_testkit::{Action, Api, ErrorCode, Fault, When};
 use ottla_tests::{Result, Stage};
 use tokio::time::sleep;
@@ -44,6 +46,99 @@ fn a_commit_that_arrives_late_does_not_commit_the_next_transaction() -> Result<(
         transaction.abort().await?;
         writer.commit("second").await?;
         writer.expect(stage, &["first", "second"]).await
+    })
+}
+
+/// Kafka 2 does not ask the coordinator about a write, and so accepts one that comes late.
+fn after_a_late_write(
+    api: Api,
+    check: impl AsyncFn(&Stage, Writer, Input) -> Result<()>,
+) -> Result<()> {
+    // It comes either before the producer has a new epoch, or after.
+    for init_delay in [10 * SECOND, Duration::ZERO] {
+        kafka_2_8().run_embedded(async |stage| {
+            let mut writer =
+                Writer::with(stage, |producer| producer.max_block(20 * SECOND)).await?;
+            let (input, cluster) = (Input::new(stage)?, stage.cluster());
+            let mut consumer = input.consumer(stage, Ownership::Classic).await?;
+            let late = cluster.inject(When::request(api), Action::Delay(35 * SECOND));
+            cluster.inject(
+                When::request(Api::InitProducerId),
+                Action::Delay(init_delay),
+            );
+            let transaction = writer.copy(next(&mut consumer, "a").await?).await?;
+            assert!(transaction.commit().await.unwrap_err().aborted());
+            late.assert_fired();
+            sleep(30 * SECOND).await;
+            check(stage, writer, input).await
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_record_that_arrives_after_its_abort_is_not_committed_with_the_next_transaction() -> Result<()>
+{
+    after_a_late_write(Api::Produce, async |stage, mut writer, _| {
+        writer.commit("next").await?;
+        writer.expect(stage, &["next"]).await
+    })
+}
+
+#[test]
+#[ignore = "needs real Kafka"]
+fn a_record_that_reaches_a_real_broker_after_its_abort_is_not_committed() -> Result<()> {
+    kafka_2_8().run_real(async |stage| {
+        let client_id = stage.name("late");
+        let mut writer = Writer::with(stage, |producer| {
+            producer.client_id(&client_id).request_timeout(3 * SECOND)
+        })
+        .await?;
+        let delay = ottla_rig::Fault::DelayRequest(5 * SECOND);
+        let rule = Rule::nth(1, ApiKey::PRODUCE, delay).client_id(&client_id);
+        let late = stage.kafka().inject(rule);
+        let transaction = writer.producer.begin().await?;
+        transaction.send(&writer.topic, Record::new("late")).await?;
+        eventually(1, || Ok(late.fired())).await?;
+        transaction.abort().await?;
+
+        // A broker that refuses the record leaves nothing to wait for.
+        sleep(4 * SECOND).await;
+        writer.commit("next").await?;
+        writer.expect(stage, &["next"]).await
+    })
+}
+
+#[test]
+fn offsets_that_arrive_after_their_abort_are_not_committed_with_the_next_transaction() -> Result<()>
+{
+    after_a_late_write(Api::TxnOffsetCommit, async |stage, mut writer, input| {
+        let other = Input {
+            topic: Input::new(stage)?.topic,
+            group: input.group.clone(),
+        };
+        let mut consumer = other.consumer(stage, Ownership::Manual).await?;
+        writer.copy(consumer.poll().await?).await?.commit().await?;
+        assert!(stage.committed(&input.group, &input.topic)?.is_empty());
+        Ok(())
+    })
+}
+
+#[test]
+fn an_unanswered_write_to_a_topic_that_is_then_deleted_does_not_hold_the_producer_up() -> Result<()>
+{
+    embedded(async |stage| {
+        let mut writer = Writer::new(stage).await?;
+        let doomed = writer.producer.topic(stage.topic(1)?);
+        let fault = cut_off(stage, Api::Produce);
+        let transaction = writer.producer.begin().await?;
+        transaction.send(&doomed, Record::new("no")).await?;
+        fault.wait_until_fired(1).await;
+        stage.delete_topic(doomed.name())?;
+        transaction.abort().await?;
+        fault.remove();
+        writer.commit("yes").await?;
+        writer.expect(stage, &["yes"]).await
     })
 }
 

@@ -24,7 +24,7 @@ impl Transactions {
                 self.effects.push_back(Effect::Doom(aborted(&reason)));
                 self.state = State::Spoiled(reason);
             }
-            State::Preparing(_) => self.start_abort(reason),
+            State::Preparing(_) | State::Sealing(_) => self.start_abort(reason),
             _ => {}
         }
     }

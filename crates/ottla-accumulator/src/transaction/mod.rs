@@ -8,6 +8,7 @@ mod refusals;
 mod replies;
 mod requests;
 mod steps;
+mod strays;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ use self::requests::Signature;
 pub use self::requests::{GroupOffsets, TransactionReply, TransactionRequest};
 use self::steps::Ask;
 pub(crate) use self::steps::Batches;
+use self::strays::Strays;
 
 /// News of a transaction that the application has asked to commit or abort.
 #[derive(Debug)]
@@ -52,6 +54,7 @@ pub(crate) struct Transactions {
     state: State,
     current: Transaction,
     renewal: Renewal,
+    strays: Strays,
     /// The groups' partitions whose offsets were compared since this producer took over its id.
     compared: BTreeSet<(String, TopicPartition)>,
     awaited: Option<Ask>,
@@ -68,6 +71,8 @@ pub(crate) struct Transactions {
 enum State {
     /// Asking for the first epoch, or for the next.
     Initialising,
+    /// Enrolling the partitions and then these groups, in a transaction that only fences [`Strays`].
+    Sealing(Vec<String>),
     Ready,
     Open,
     /// Still open to the application, but for this reason it can only abort.
@@ -118,6 +123,7 @@ impl Transactions {
             state: State::Initialising,
             current: Transaction::default(),
             renewal: Renewal::Required,
+            strays: Strays::default(),
             compared: BTreeSet::new(),
             awaited: None,
             backoff,
@@ -138,11 +144,12 @@ impl Transactions {
 
     /// Whether nothing would be left undone if the producer went away.
     pub(crate) fn is_at_rest(&self) -> bool {
-        let is_between_transactions = matches!(
-            self.state,
-            State::Initialising | State::Ready | State::Stopped(_)
-        );
-        is_between_transactions && self.effects.is_empty()
+        let has_no_debts = match self.state {
+            State::Initialising => self.strays.is_empty(),
+            State::Ready | State::Stopped(_) => true,
+            _ => false,
+        };
+        has_no_debts && self.effects.is_empty()
     }
 
     pub(crate) fn begin(&mut self) {
@@ -184,15 +191,9 @@ impl Transactions {
         doom
     }
 
-    pub(crate) fn on_write_failed(&mut self, failure: &Failure) {
-        if failure.is_unanswered() {
-            self.renewal = self.renewal.max(Renewal::Prudent);
-        }
-    }
-
     /// Whether a batch for this partition may be sent now. If not yet, the partition is enrolled.
     pub(crate) fn admits(&mut self, place: &TopicPartition) -> bool {
-        if !self.takes_records() {
+        if !matches!(self.state, State::Open | State::Preparing(_)) {
             return false;
         }
         let is_enrolled = self.signature.is_v2 || self.current.enrolled.contains(place);
@@ -209,10 +210,6 @@ impl Transactions {
     pub(crate) fn enclose(&mut self, request: &mut Produce) {
         self.current.has_started = true;
         self.signature.enclose(request);
-    }
-
-    fn takes_records(&self) -> bool {
-        matches!(self.state, State::Open | State::Preparing(_))
     }
 
     fn adopt(&mut self, stamp: Stamp) {

@@ -86,7 +86,7 @@ impl Ask {
     fn partitions(&self) -> usize {
         match self {
             Self::AddPartitions(places) => places.len(),
-            Self::CommitOffsets { partitions } => *partitions,
+            Self::CommitOffsets { partitions, .. } => *partitions,
             _ => 0,
         }
     }

@@ -7,7 +7,9 @@ use ottla_protocol::messages::EndTxnResponse;
 use ottla_protocol::{Backoff, Code, Failure, Kind, Positions, TopicPartition, after};
 use ottla_records::Stamp;
 
+use super::requests::Signature;
 use super::steps::Ask;
+use super::strays::Strays;
 use super::{Effect, Renewal, State, TransactionEvent, TransactionReply, Transactions};
 use crate::dispatch::identity::read_identity;
 
@@ -31,27 +33,35 @@ impl Transactions {
             Ok(reply) => self.on_answer(&ask, reply),
             Err(failure) => Err(ask.explain_unsupported(failure)),
         };
+        let Signature { id, stamp, .. } = &self.signature;
+        tracing::debug!(%id, stamp.epoch, ?ask, ?result, "a coordinator was asked");
         let Err(failure) = result else {
             (self.failures, self.trouble) = (0, None);
             return;
         };
-        if failure.is_unanswered() && ask.is_part_of_transaction() {
-            self.renewal = self.renewal.max(Renewal::Prudent);
+        if failure.is_unanswered() {
+            self.on_unanswered(&ask);
             self.current.may_have_committed |= matches!(ask, Ask::Commit);
         }
 
-        let backoff = match failure.code() {
-            Some(Code::ConcurrentTransactions) => WHILE_CONCURRENT,
-            Some(Code::UnknownServerError) => self.backoff,
-            _ if failure.is_retriable() => self.backoff,
-            _ => {
-                (self.failures, self.trouble) = (0, None);
-                return self.on_refusal(&ask, failure);
-            }
+        let Some(backoff) = self.backoff_after(&failure) else {
+            (self.failures, self.trouble) = (0, None);
+            return self.on_refusal(&ask, failure);
         };
         self.failures = self.failures.saturating_add(1);
         self.retry_at = Some(after(now, backoff.delay(self.failures, rng)));
         self.trouble = Some(failure);
+    }
+
+    /// There is none if asking again cannot help.
+    fn backoff_after(&self, failure: &Failure) -> Option<Backoff> {
+        match (failure.code(), &self.state) {
+            (Some(Code::ConcurrentTransactions), _) => Some(WHILE_CONCURRENT),
+            (Some(Code::UnknownServerError), _) => Some(self.backoff),
+            // The topic was deleted, and no deadline would end the retries.
+            (Some(Code::UnknownTopicOrPartition), State::Sealing(_)) => None,
+            _ => failure.is_retriable().then_some(self.backoff),
+        }
     }
 
     fn on_answer(&mut self, ask: &Ask, reply: TransactionReply) -> Result<(), Failure> {
@@ -64,7 +74,7 @@ impl Transactions {
             (_, TransactionReply::Init(response, is_v2)) => {
                 self.adopt(read_identity(&response)?);
                 self.signature.is_v2 = is_v2;
-                self.state = State::Ready;
+                self.on_renewed();
             }
             (Ask::AddPartitions(places), _) => {
                 let current = &mut self.current;
@@ -75,7 +85,10 @@ impl Transactions {
             (Ask::CompareStarts { group_id, starts }, TransactionReply::ReadOffsets(response)) => {
                 self.compare(group_id, starts, &Positions::committed(Ok(response)))?;
             }
-            (Ask::AddOffsets, _) => self.current.is_group_enrolled = true,
+            (Ask::AddOffsets, _) => match &mut self.state {
+                State::Sealing(groups) => drop(groups.pop()),
+                _ => self.current.is_group_enrolled = true,
+            },
             (Ask::CommitOffsets { .. }, _) => {
                 self.current.is_group_enrolled = false;
                 if let State::Preparing(groups) = &mut self.state {
@@ -131,7 +144,7 @@ impl Transactions {
         match (ask, failure.code()) {
             // A broker before 2.5 cannot raise the epoch, and can do without where that is only prudent.
             (Ask::Init, None) if is_unsupported && self.renewal == Renewal::Prudent => {
-                self.renewal = Renewal::Needless;
+                (self.renewal, self.strays) = (Renewal::Needless, Strays::default());
                 self.state = State::Ready;
             }
             // An abort is granted only if nothing was committed, so it settles any earlier doubt.

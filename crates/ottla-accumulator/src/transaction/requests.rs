@@ -115,12 +115,12 @@ impl Signature {
         TransactionRequest::AddPartitions(request.into())
     }
 
-    pub(super) fn add_offsets(&self, group: &GroupOffsets) -> TransactionRequest {
+    pub(super) fn add_offsets(&self, group_id: &str) -> TransactionRequest {
         let request = AddOffsetsToTxnRequest::default()
             .with_transactional_id(self.id.clone().into())
             .with_producer_id(self.stamp.producer_id.into())
             .with_producer_epoch(self.stamp.epoch)
-            .with_group_id(StrBytes::from_string(group.group_id.clone()).into());
+            .with_group_id(StrBytes::from_string(group_id.to_owned()).into());
         TransactionRequest::AddOffsets(request.into())
     }
 

@@ -31,6 +31,7 @@ pub(super) enum Ask {
     },
     AddOffsets,
     CommitOffsets {
+        group_id: String,
         partitions: usize,
     },
     Commit,
@@ -76,6 +77,7 @@ impl Transactions {
     fn on_drained(&mut self, batches: Batches) {
         match &self.state {
             State::Preparing(groups) if groups.is_empty() => self.state = State::Committing,
+            State::Sealing(groups) if groups.is_empty() => self.abort_once_sealed(),
             State::Aborting(_) if batches == Batches::DrainedWithGap => {
                 self.renewal = Renewal::Required;
             }
@@ -92,9 +94,12 @@ impl Transactions {
         let (signature, to_enrol) = (&self.signature, &self.current.to_enrol);
         match &self.state {
             State::Initialising => Some((Ask::Init, signature.init())),
-            _ if self.takes_records() && !to_enrol.is_empty() => {
+            State::Open | State::Preparing(_) | State::Sealing(_) if !to_enrol.is_empty() => {
                 let request = signature.add_partitions(to_enrol);
                 Some((Ask::AddPartitions(to_enrol.clone()), request))
+            }
+            State::Sealing(groups) => {
+                Some((Ask::AddOffsets, signature.add_offsets(groups.last()?)))
             }
             _ if batches == Batches::Pending => None,
             State::Preparing(groups) => groups.last().map(|group| self.next_for_group(group)),
@@ -113,11 +118,17 @@ impl Transactions {
             return (Ask::CompareStarts { group_id, starts }, request);
         }
         if !self.signature.is_v2 && !self.current.is_group_enrolled {
-            return (Ask::AddOffsets, self.signature.add_offsets(group));
+            return (Ask::AddOffsets, self.signature.add_offsets(&group_id));
         }
         let partitions = group.offsets.len();
         let request = self.signature.commit_offsets(group);
-        (Ask::CommitOffsets { partitions }, request)
+        (
+            Ask::CommitOffsets {
+                group_id,
+                partitions,
+            },
+            request,
+        )
     }
 }
 
