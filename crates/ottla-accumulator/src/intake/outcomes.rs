@@ -52,6 +52,12 @@ impl Intake {
         lock(&self.ledger).summary()
     }
 
+    /// A size that no record can exceed. With its framing, a somewhat smaller one is refused too.
+    pub fn max_record_bytes(&self) -> usize {
+        let settings = &self.settings;
+        settings.max_request_size.min(settings.buffer_memory)
+    }
+
     /// Lists the failed records that no receipt has reported, and forgets them.
     pub fn take_failures(&self) -> Vec<FailedRecords> {
         lock(&self.ledger).take()

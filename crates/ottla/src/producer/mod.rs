@@ -117,6 +117,12 @@ impl Producer {
         public.collect()
     }
 
+    /// No record of more bytes can be sent: the lesser of `max.request.size` and `buffer.memory`.
+    /// Whoever reads records from a stream can give up on one here, instead of buffering all of it.
+    pub fn max_record_bytes(&self) -> usize {
+        self.shared.intake.max_record_bytes()
+    }
+
     /// How many bytes of `buffer.memory` are in use.
     pub fn buffered_bytes(&self) -> usize {
         self.shared.intake.budget().lent()
