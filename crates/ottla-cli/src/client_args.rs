@@ -1,5 +1,7 @@
 //! The flags by which every subcommand finds its cluster.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use clap::Args;
 use ottla::Config;
@@ -8,9 +10,14 @@ use ottla::Config;
 #[derive(Args)]
 #[command(next_help_heading = "Client")]
 pub(crate) struct ClientArgs {
-    /// Brokers to start from, separated by commas
+    /// Brokers to start from, separated by commas. Needed unless bootstrap.servers is set
     #[arg(short = 'b', long, value_name = "HOST:PORT")]
     bootstrap_server: Option<String>,
+
+    /// Read properties from this file, of Java's client or of librdkafka
+    #[arg(short = 'F', long, value_name = "FILE")]
+    #[arg(aliases = ["producer.config", "consumer.config"])]
+    command_config: Option<PathBuf>,
 
     /// Set a property by its Kafka name. It overrides the file, and a flag overrides it
     #[arg(short = 'X', long, value_name = "NAME=VALUE", num_args = 1..)]
@@ -21,6 +28,9 @@ impl ClientArgs {
     /// Lays the file, the properties and `-b` over the subcommand's defaults, in that order.
     pub(crate) fn config(&self, defaults: Config) -> Result<Config> {
         let mut config = defaults;
+        if let Some(path) = &self.command_config {
+            config = config.load(path)?;
+        }
         for property in &self.command_property {
             // The text is not repeated, in case it is a password that lost its name.
             let (name, value) = property

@@ -6,6 +6,8 @@ use std::io::{self, ErrorKind, Write};
 use anyhow::{Context, Result};
 use tracing::Level;
 
+pub(crate) const CANNOT_PRINT: &str = "cannot write to standard output";
+
 /// Sends the library's warnings, and the command's own, to standard error.
 pub(crate) fn show_warnings() {
     tracing_subscriber::fmt()
@@ -30,16 +32,15 @@ pub(crate) fn show_error(error: &anyhow::Error) {
     let _ = writeln!(io::stderr(), "{}", line.replace(char::is_control, " "));
 }
 
-/// Writes a line to standard output, if anyone still reads that.
+/// Writes a line to standard output, and flushes it.
 pub(crate) fn print_line(line: impl Display) -> Result<()> {
-    is_still_read(writeln!(io::stdout(), "{line}")).map(drop)
+    writeln!(io::stdout(), "{line}").context(CANNOT_PRINT)
 }
 
-/// Judges a write to standard output: a reader that has gone away, as `head` does, is no error.
-pub(crate) fn is_still_read(written: io::Result<()>) -> Result<bool> {
-    match written {
-        Ok(()) => Ok(true),
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-        Err(error) => Err(error).context("cannot write to standard output"),
-    }
+/// A reader that has gone away, as `head` does, ends a command but is no error.
+pub(crate) fn forgive_closed_pipe(result: Result<()>) -> Result<()> {
+    result.or_else(|error| match error.downcast_ref().map(io::Error::kind) {
+        Some(ErrorKind::BrokenPipe) => Ok(()),
+        _ => Err(error),
+    })
 }

@@ -1,21 +1,40 @@
 //! The `ottla` command: produce to Kafka, consume from it and measure it.
+//!
+//! Each subcommand is a module with its flags and its `run`, built on ottla's public API alone.
 
 mod client_args;
 mod console;
+mod consume;
+mod demo;
+mod escapes;
 mod faults;
 mod pace;
 mod perf;
+mod produce;
 mod runtime;
 mod shutdown;
+mod verifiable;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::runtime::Runtime;
+
+const EXAMPLES: &str = "\
+Examples:
+  ottla demo
+  echo paid | ottla produce -b localhost:9092 -t orders
+  ottla consume -b localhost:9092 -t orders -e
+  ottla consume -F client.properties -t orders -G billing
+
+The exit status is 0 on success, 1 on a failure and 2 on a mistake in the flags. Ctrl-C or SIGTERM \
+flushes or commits, and then exits; a second one exits at once, with 130.";
+
 /// Produce to Kafka, consume from it and measure it.
 #[derive(Parser)]
-#[command(name = "ottla", version, max_term_width = 100)]
+#[command(name = "ottla", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -23,15 +42,25 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write each line of standard input as a record
+    Produce(produce::Produce),
+    /// Print a topic's records
+    Consume(consume::Consume),
     /// Measure how fast records are written or read
     #[command(subcommand)]
     Perf(perf::Perf),
+    /// Produce and consume through faults on an embedded cluster, and check every record
+    Demo,
+    /// Write rising numbers and print each outcome as JSON, as Kafka's VerifiableProducer does
+    VerifiableProducer(verifiable::VerifiableProducer),
+    /// Read in a group and print each event as JSON, as Kafka's VerifiableConsumer does
+    VerifiableConsumer(verifiable::VerifiableConsumer),
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
     console::show_warnings();
-    match cli.command.run() {
+    match console::forgive_closed_pipe(cli.command.run()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console::show_error(&error);
@@ -43,7 +72,12 @@ fn main() -> ExitCode {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Produce(produce) => Runtime::Single.run(produce.run()),
+            Self::Consume(consume) => Runtime::Single.run(consume.run()),
             Self::Perf(perf) => perf.run(),
+            Self::Demo => Runtime::Multi.run(demo::run()),
+            Self::VerifiableProducer(tool) => Runtime::Single.run(tool.run()),
+            Self::VerifiableConsumer(tool) => Runtime::Single.run(tool.run()),
         }
     }
 }

@@ -27,6 +27,13 @@ impl FromStr for Throughput {
     }
 }
 
+impl Throughput {
+    /// The rate as it was given.
+    pub(crate) fn target(self) -> f64 {
+        self.0.unwrap_or(-1.0)
+    }
+}
+
 impl Pace {
     pub(crate) fn start(throughput: Throughput) -> Self {
         let start = Instant::now();
@@ -42,5 +49,29 @@ impl Pace {
         sleep_until(self.start + Duration::from_millis(millisecond as u64)).await;
         let due = ((millisecond + 1.0) * rate / 1000.0).ceil() as u64;
         due.max(sent + 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// When each group of records is released, in milliseconds, and how many are due by then.
+    async fn releases(rate: &str) -> Vec<(u128, u64)> {
+        let pace = Pace::start(rate.parse().unwrap());
+        let (mut sent, mut releases) = (0, Vec::new());
+        for _ in 0..3 {
+            sent = pace.release(sent).await;
+            releases.push((pace.start.elapsed().as_millis(), sent));
+        }
+        releases
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn records_are_released_by_the_millisecond_at_any_rate() {
+        assert_eq!(releases("20000").await, [(0, 20), (1, 40), (2, 60)]);
+        assert_eq!(releases("1500").await, [(0, 2), (1, 3), (2, 5)]);
+        assert_eq!(releases("3").await, [(0, 1), (333, 2), (666, 3)]);
+        assert_eq!(releases("-1").await, [(0, u64::MAX); 3]);
     }
 }

@@ -1,6 +1,7 @@
 //! Ctrl-C and SIGTERM: the first asks a command to finish up, and the second ends it at once.
 
 use std::io;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::watch;
@@ -24,9 +25,19 @@ impl Shutdown {
         Ok(Self(requested))
     }
 
+    pub(crate) fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
     pub(crate) async fn requested(&self) {
         // The sender goes only with the runtime.
         let _ = self.0.clone().wait_for(|requested| *requested).await;
+    }
+
+    /// Ends `grace` after the request, or after this call if that is later.
+    pub(crate) async fn overdue(&self, grace: Duration) {
+        self.requested().await;
+        tokio::time::sleep(grace).await;
     }
 
     /// Runs `work` to its end, or drops it and gives `None` once a shutdown is requested.

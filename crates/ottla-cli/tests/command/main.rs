@@ -1,0 +1,83 @@
+//! The `ottla` binary, run as a user runs it.
+
+#![cfg(unix)]
+
+mod bad_input;
+mod consume;
+mod groups;
+mod kcat;
+mod perf;
+mod process;
+mod produce;
+mod verifiable;
+
+use ottla_testkit::{Cluster, StoredRecord};
+
+use crate::process::Ottla;
+
+/// One broker on loopback, with a topic named `t`.
+fn cluster(partitions: i32) -> Cluster {
+    let cluster = Cluster::builder().loopback().unwrap();
+    cluster.create_topic("t", partitions);
+    cluster
+}
+
+fn values(cluster: &Cluster) -> Vec<String> {
+    let records = cluster.records("t");
+    records.iter().map(StoredRecord::value_text).collect()
+}
+
+fn numbers(range: std::ops::Range<usize>) -> impl Iterator<Item = String> {
+    range.map(|number| number.to_string())
+}
+
+fn file_with(text: &str) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
+}
+
+#[tokio::test]
+async fn the_demo_checks_every_record() {
+    let output = Ottla::new("demo").run().await.text();
+    assert!(output.contains("Checked all 100000 records"), "{output}");
+}
+
+#[tokio::test]
+async fn help_has_examples() {
+    let tools = ["verifiable-producer", "verifiable-consumer"];
+    let commands = ["", "produce", "consume", "perf produce", "perf consume"];
+    for command in commands.into_iter().chain(tools) {
+        let help = Ottla::new(command).arg("--help").run().await.text();
+        let example = format!("ottla {command}");
+        let examples = help.split_once("Examples:").map(|(_, rest)| rest);
+        assert!(examples.is_some_and(|it| it.contains(&example)), "{help}");
+    }
+}
+
+#[tokio::test]
+async fn flags_override_properties_and_those_the_file() {
+    use ottla_testkit::Codec;
+
+    let cluster = cluster(1);
+    let servers = cluster.bootstrap_servers();
+    let file = file_with(&format!(
+        "bootstrap.servers={servers}\ncompression.type=gzip\n"
+    ));
+    let line = "compressible".repeat(100);
+    for flags in [
+        "",
+        "-X compression.type=lz4",
+        "-z zstd -X compression.type=lz4",
+    ] {
+        let command = Ottla::new(&format!("produce -t t {flags} -F")).arg(file.path());
+        command.feed(&line).await.bytes();
+    }
+    let codecs: Vec<_> = cluster.batches("t", 0).iter().map(|it| it.codec).collect();
+    assert_eq!(codecs, [Codec::Gzip, Codec::Lz4, Codec::Zstd]);
+
+    let other = self::cluster(1);
+    let command = Ottla::on(&other, "produce -t t --command-config").arg(file.path());
+    command.feed("elsewhere").await.bytes();
+    assert_eq!(values(&other), ["elsewhere"]);
+}
