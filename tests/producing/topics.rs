@@ -1,5 +1,6 @@
 //! Topics that appear, grow, vanish and come back.
 
+use anyhow::ensure;
 use ottla::{ErrorKind, Record};
 use ottla_testkit::{Api, ErrorCode, When};
 use ottla_tests::{Result, Setup, Stage, scenario};
@@ -56,7 +57,11 @@ async fn a_topic_that_is_created_again_gets_the_later_records(stage: &Stage) -> 
     let sender = Sender::new(stage, 1, &settings).await?;
     sender.write(0..10).await?;
     stage.delete_topic(&sender.name)?;
-    stage.create_topic(&sender.name, 1, &[])?;
+    // Under ZooKeeper the name stays taken for a moment after the topic is no longer listed.
+    while let Err(error) = stage.create_topic(&sender.name, 1, &[]) {
+        ensure!(format!("{error:#}").contains("TopicExists"), error);
+        sleep(millis(200)).await;
+    }
     assert_eq!(sender.write(10..20).await?, Vec::from_iter(0..10));
     assert_eq!(stage.values(&sender.name)?, numbers(10..20));
     Ok(())

@@ -137,9 +137,10 @@ impl Dispatcher {
         let culprits = answer.record_errors.iter().filter_map(|error| {
             let record = records.start.checked_add_signed(error.batch_index)?;
             let detail = error.batch_index_error_message.as_deref();
-            records
-                .contains(&record)
-                .then_some((record, detail.unwrap_or("it is invalid")))
+            // Kafka 2.4 gives the reason only for the batch as a whole.
+            let detail = detail.or(answer.error_message.as_deref());
+            let detail = detail.unwrap_or("it is invalid");
+            records.contains(&record).then_some((record, detail))
         });
         let message = "this record is valid, but it shared a batch with one that is not, \
                        and can be sent again";
