@@ -83,7 +83,10 @@ impl Decompressor {
             return Ok(None);
         }
         let mut buffer = self.budget.take(guess.min(room));
+        let lent = buffer.capacity();
         codec.decompress(packed, &mut buffer, self.max_batch)?;
+        // Doubling as it grew, it may be nearly twice the batch by which the budget may be passed.
+        buffer.shrink_to(room.max(lent));
         buffer.charge_growth();
         Ok(Some(buffer))
     }

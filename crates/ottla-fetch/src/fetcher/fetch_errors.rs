@@ -69,7 +69,11 @@ impl Fetcher {
             self.needs_refresh = true;
             return;
         }
-        let Some(stream) = self.partitions.get_mut(&slot).and_then(|p| p.stream_mut()) else {
+        let Some(partition) = self.partitions.get_mut(&slot) else {
+            return;
+        };
+        partition.is_denied = code == Code::UnknownTopicOrPartition;
+        let Some(stream) = partition.stream_mut() else {
             return;
         };
         if code == Code::OffsetOutOfRange {

@@ -21,6 +21,10 @@ pub(super) struct Partition {
     pub(super) replica: Option<(BrokerId, Instant)>,
     pub(super) tenure: Tenure,
     pub(super) is_paused: bool,
+    /// Whether its leader has said that it does not exist. Before Kafka 3.1 a fetch gives only the
+    /// topic's name, so until the metadata confirms it, the next might read a new topic of that name
+    /// from the old position.
+    pub(super) is_denied: bool,
     /// Counts the times that the position was set, so that older claims can be told apart.
     pub(super) seeks: u32,
     pub(super) phase: Phase,
@@ -128,6 +132,7 @@ impl Partition {
             replica: None,
             tenure,
             is_paused: false,
+            is_denied: false,
             seeks: 0,
             phase: Phase::Seeking(search),
             follows_group: matches!(search, Search::Committed { .. }),
@@ -192,7 +197,7 @@ impl Partition {
 
     /// Gives the broker to fetch from, if a fetch is due.
     pub(super) fn prepare_fetch(&mut self, now: Instant) -> Option<BrokerId> {
-        if !self.is_free() || !self.is_flowing() || self.needs_validation() {
+        if !self.is_free() || !self.is_flowing() || self.is_denied || self.needs_validation() {
             return None;
         }
         let end = self.bound.map_or(i64::MAX, |bound| bound.offset);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ottla_protocol::{
-    Code, Failure, Kind, Landmark, Leader, Metadata, TopicName, TopicPartition, Uuid, after,
-    earliest,
+    Code, Failure, Kind, Landmark, Leader, Metadata, TopicMetadata, TopicName, TopicPartition,
+    Uuid, after, earliest,
 };
 
 use super::partition::{Displacement, Obstacle, Partition, Phase, Search};
@@ -98,17 +98,26 @@ impl Fetcher {
 
     /// Takes in the end of a refresh, or a leader hint.
     pub fn on_metadata(&mut self, metadata: Arc<Metadata>, now: Instant) {
-        self.metadata = metadata;
+        let before = std::mem::replace(&mut self.metadata, metadata);
         self.assign_whole_topics();
         for partition in self.partitions.values_mut() {
-            let topic = self.metadata.topics.get(&partition.place.topic);
-            if topic.is_some_and(|topic| topic.replaces(partition.topic_id)) {
+            let name = &partition.place.topic;
+            let Some(topic) = self.metadata.topics.get(name) else {
+                continue;
+            };
+            let is_confirmed = topic.refusal.is_none() && self.metadata.failure.is_none();
+            // Before Kafka 2.8 a topic has no id, and only its absence shows that it is another.
+            let was_gone = partition.is_denied
+                && before.topics.get(name).is_some_and(|before| {
+                    before.id.is_nil() && is_missing(before, self.settings.topic_propagation, now)
+                });
+            if topic.replaces(partition.topic_id) || (was_gone && is_confirmed) {
                 start_new_topic(partition);
             }
+            partition.is_denied &= !is_confirmed;
             follow_leader(partition, &self.metadata);
-            let is_electing =
-                topic.is_some_and(|topic| topic.leader(partition.place.partition).is_some());
-            self.needs_refresh |= partition.leader.broker.is_none() && is_electing;
+            let exists = topic.leader(partition.place.partition).is_some();
+            self.needs_refresh |= exists && partition.leader.broker.is_none();
         }
         self.topics.learn(&self.metadata);
         self.note_absences(now);
@@ -247,6 +256,14 @@ impl Fetcher {
             }
         }
         self.topics.first_counts.entry(name).or_insert(0);
+    }
+}
+
+/// Whether the cluster has denied the topic for longer than a starting broker would.
+fn is_missing(topic: &TopicMetadata, propagation: Duration, now: Instant) -> bool {
+    match topic.refusal {
+        Some((Code::UnknownTopicOrPartition, since)) => now >= after(since, propagation),
+        _ => false,
     }
 }
 
