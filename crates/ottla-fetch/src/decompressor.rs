@@ -130,3 +130,31 @@ impl Expansion {
         packed.saturating_mul(self.sixteenths + self.sixteenths / 8) / 16
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn of_many_threads_only_one_passes_the_budget() {
+        const THREADS: usize = 8;
+        let mut packed = Vec::new();
+        let plain = vec![0; 16 << 20];
+        Codec::Zstd.compress(None, &plain, &mut packed).unwrap();
+        let decompressor = Decompressor::new(1 << 20, usize::MAX);
+        let start = Barrier::new(THREADS);
+        let attempt = || {
+            let mut expansion = Expansion::UNKNOWN;
+            start.wait();
+            decompressor.decompress(Codec::Zstd, &packed, &mut expansion)
+        };
+        let results = thread::scope(|scope| {
+            let threads = [(); THREADS].map(|()| scope.spawn(attempt));
+            threads.map(|thread| thread.join().unwrap().unwrap())
+        });
+        assert_eq!(results.iter().flatten().count(), 1);
+    }
+}
