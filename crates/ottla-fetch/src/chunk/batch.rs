@@ -64,9 +64,10 @@ impl OpenBatch {
         self.plain.as_ref().map_or(0, |plain| plain.charged)
     }
 
-    pub(super) fn is_abort_marker(mut self, chunk: &Bytes, pass: &Pass) -> Result<bool, Failure> {
+    pub(super) fn is_abort_marker(&self, chunk: &Bytes, pass: &Pass) -> Result<bool, Failure> {
         let bytes = body_of(&self.plain, chunk);
-        let first = self.cursor.indexer.next(bytes);
+        let mut indexer = self.cursor.indexer;
+        let first = indexer.next(bytes);
         let first = first.map_err(|error| pass.unreadable(Some(&self.header), error))?;
         let key = first.and_then(|marker| marker.key(bytes));
         Ok(key.and_then(|key| key.get(CONTROL_TYPE)) == Some(&ABORT))
