@@ -79,7 +79,7 @@ impl Fetcher {
             reason: ResetReason::OutOfRange,
         };
         partition.seek(Search::Landmark(landmark, Some(displacement)));
-        partition.commits.allow_rewind();
+        partition.commits.discard();
         Ok(())
     }
 

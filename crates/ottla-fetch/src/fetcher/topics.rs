@@ -274,7 +274,7 @@ fn start_new_topic(partition: &mut Partition) {
         reason: ResetReason::TopicRecreated,
     };
     partition.seek(Search::Landmark(Landmark::Earliest, Some(displacement)));
-    partition.commits.allow_rewind();
+    partition.commits.discard();
     partition.bound = None;
     partition.readable_end = None;
 }

@@ -109,7 +109,7 @@ impl Fetcher {
             false => cut,
         };
         partition.seek(Search::Offset(restart.offset));
-        partition.commits.allow_rewind();
+        partition.commits.discard();
         let displacement = Displacement {
             from: Some(delivered),
             reason: ResetReason::Truncated,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ottla_cluster::{Coordinator, CoordinatorKind, Pool};
 use ottla_fetch::Fetcher;
-use ottla_group::Subscription;
+use ottla_group::{Member, Subscription};
 use ottla_protocol::Uuid;
 
 use super::checks::{check_start, check_topic, pattern_subscription, topic_subscription};
@@ -101,45 +101,21 @@ impl ConsumerBuilder {
     }
 
     fn start(self, stops_at_end: bool) -> Result<Consumer> {
-        let Self {
-            client,
-            config,
-            subscription,
-            partitions,
-            topics,
-        } = self;
-        let subscription = subscription.transpose()?;
-        if subscription.is_some() && !(partitions.is_empty() && topics.is_empty()) {
-            return Err(Error::config(
-                "a consumer either subscribes or assigns itself partitions, not both",
-            ));
-        }
-        let mut fetcher = Fetcher::new(config.for_fetcher(stops_at_end)?, client.cluster.rng());
-        for (partition, start) in partitions {
-            check_topic(partition.topic())?;
-            fetcher.assign(partition.0, check_start(start)?);
-        }
-        for (topic, start) in topics {
-            fetcher.assign_topic(check_topic(&topic)?, check_start(start)?);
-        }
+        let member = self.member()?;
+        let mut fetcher = self.fetcher(stops_at_end)?;
+        let Self { client, config, .. } = self;
+        let cluster = &client.cluster;
 
         let mut options = config.for_connections()?;
-        let lookups = Pool::new(&client.cluster, options.clone());
+        let lookups = Pool::new(cluster, options.clone());
         options.buffers = Some(fetcher.fetched_budget().clone());
-        let fetches = Pool::new(&client.cluster, options);
+        let fetches = Pool::new(cluster, options);
         let group_id = config.values.group.as_deref();
         let coordinator =
             group_id.map(|id| Coordinator::new(lookups.another(), CoordinatorKind::Group, id));
-        let mut membership = None;
-        if let Some(subscription) = subscription {
-            let subscription =
-                subscription.excluding_internal(config.values.exclude_internal_topics());
-            let (settings, id) = (config.for_member()?, Uuid::from_u128(client.unique_id()?));
-            let member = ottla_group::Member::new(settings, subscription, client.cluster.rng(), id);
-            membership = coordinator
-                .as_ref()
-                .map(|at| Membership::new(member, &client.cluster, at, &mut fetcher));
-        }
+        let membership = member
+            .zip(coordinator.as_ref())
+            .map(|(member, at)| Membership::new(member, cluster, at, &mut fetcher));
 
         client.adviser.log(config.consumer_advice());
         let shared = Arc::new(Shared::new(fetcher));
@@ -150,15 +126,39 @@ impl ConsumerBuilder {
             coordinator.clone(),
             membership.is_some(),
         );
-        let driver = Driver::new(
-            shared.clone(),
-            &client.cluster,
-            fetches,
-            lookups,
-            coordinator,
-            membership,
-        );
+        let handle = ConsumerHandle::new(shared.clone(), link);
+        let driver = Driver::new(shared, cluster, fetches, lookups, coordinator, membership);
         client.io.spawn(driver.run());
-        Ok(Consumer::new(ConsumerHandle::new(shared, link)))
+        Ok(Consumer::new(handle))
+    }
+
+    /// `None` for a consumer that does not subscribe.
+    fn member(&self) -> Result<Option<Member>> {
+        let Some(subscription) = self.subscription.clone().transpose()? else {
+            return Ok(None);
+        };
+        if !self.partitions.is_empty() || !self.topics.is_empty() {
+            let message = "a consumer either subscribes or assigns itself partitions, not both";
+            return Err(Error::config(message));
+        }
+        Ok(Some(Member::new(
+            self.config.for_member()?,
+            subscription.excluding_internal(self.config.values.exclude_internal_topics()),
+            self.client.cluster.rng(),
+            Uuid::from_u128(self.client.unique_id()?),
+        )))
+    }
+
+    fn fetcher(&self, stops_at_end: bool) -> Result<Fetcher> {
+        let settings = self.config.for_fetcher(stops_at_end)?;
+        let mut fetcher = Fetcher::new(settings, self.client.cluster.rng());
+        for (partition, start) in &self.partitions {
+            check_topic(partition.topic())?;
+            fetcher.assign(partition.0.clone(), check_start(*start)?);
+        }
+        for (topic, start) in &self.topics {
+            fetcher.assign_topic(check_topic(topic)?, check_start(*start)?);
+        }
+        Ok(fetcher)
     }
 }

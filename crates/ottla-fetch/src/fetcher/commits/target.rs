@@ -33,9 +33,9 @@ impl Commits {
         self.may_go_back = true;
     }
 
-    /// Forgets every offset, because the log no longer has the records that they stood for.
-    pub(in crate::fetcher) fn allow_rewind(&mut self) {
-        self.discard();
+    /// Forgets every offset, as when the log no longer has the records that they stood for.
+    pub(in crate::fetcher) fn discard(&mut self) {
+        *self = Self::default();
     }
 
     /// Whether `offset` has been asked for, or one beyond it.
@@ -48,10 +48,6 @@ impl Commits {
     pub(in crate::fetcher) fn has_stored(&self, offset: i64) -> bool {
         let stored = self.stored.as_ref();
         stored.is_some_and(|stored| stored.offset >= offset)
-    }
-
-    pub(super) fn discard(&mut self) {
-        *self = Self::default();
     }
 
     /// Leader epochs are not compared: either may be -1, for unknown.
