@@ -52,6 +52,8 @@ pub(crate) struct Transactions {
     first_epoch: i16,
     by_id: BTreeMap<String, Transactional>,
     endings: Vec<Ending>,
+    /// The newest epoch of each producer id in each group's log, from a commit or a marker.
+    group_epochs: BTreeMap<(String, i64), i16>,
 }
 
 #[derive(Debug)]
@@ -80,6 +82,7 @@ impl Transactions {
             first_epoch,
             by_id: BTreeMap::new(),
             endings: Vec::new(),
+            group_epochs: BTreeMap::new(),
         }
     }
 
@@ -170,6 +173,21 @@ impl Transactions {
             Phase::Open { participants, .. } if participants.contains(participant) => Ok(()),
             _ => Err(ErrorCode::TRANSACTION_ABORTABLE),
         }
+    }
+
+    /// All that Kafka 2 checks of a transaction's offsets, since it does not ask the coordinator.
+    pub(crate) fn enter_group_log(
+        &mut self,
+        group: &str,
+        producer: Producer,
+    ) -> Result<(), ErrorCode> {
+        let key = (group.to_owned(), producer.id);
+        let newest = self.group_epochs.entry(key).or_default();
+        if producer.epoch < *newest {
+            return Err(ErrorCode::INVALID_PRODUCER_EPOCH);
+        }
+        *newest = producer.epoch;
+        Ok(())
     }
 
     /// Returns who the producer is from now on.

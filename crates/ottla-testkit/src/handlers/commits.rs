@@ -17,7 +17,7 @@ use crate::ids::{Millis, TopicPartition, TopicRef};
 use crate::state::coordinators::Coordinated;
 use crate::state::{Resource, State};
 use crate::transactions::{Participant, Producer, as_writer_sees};
-use crate::{Commit, ErrorCode};
+use crate::{Commit, ErrorCode, Release};
 
 /// Kafka's default for `offset.metadata.max.bytes`.
 const MAX_METADATA_LEN: usize = 4096;
@@ -219,8 +219,10 @@ impl Committer<'_> {
             state
                 .transactions
                 .enlist(id, producer, participant, self.now)
-        } else {
+        } else if state.settings.release >= Release::V3_9 {
             state.transactions.verify(id, producer, &participant)
+        } else {
+            state.transactions.enter_group_log(self.group, producer)
         };
         outcome.map_err(|error| as_writer_sees(error, self.call.version >= TXN_ABORTABLE_SINCE))
     }

@@ -145,6 +145,7 @@ impl State {
                         }
                     }
                     Participant::Group(name) => {
+                        let _ = self.transactions.enter_group_log(&name, ending.producer);
                         if let Some(group) = self.groups.get_mut(&name) {
                             group
                                 .offsets
