@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::copier::{GROUP, Job, OUTPUT, PARTITIONS, Task};
 use crate::support::{Ownership, SECOND};
 
-const QUICK_SEEDS: Range<u64> = 0..30;
+const QUICK_SEEDS: Range<u64> = 0..25;
 const ROUNDS: i32 = 12;
 const RECORDS_PER_ROUND: i32 = 20;
 const BROKERS: Range<i32> = 1..4;

@@ -92,6 +92,31 @@ async fn input_that_the_fenced_instance_had_copied_is_not_copied_again(
 }
 
 #[test]
+fn a_consumer_that_waits_for_its_producer_does_not_undo_the_old_instances_commits() -> Result<()> {
+    embedded(async |stage| {
+        let (mut old, input) = (Writer::new(stage).await?, Input::new(stage)?);
+        let mut old_consumer = input.consumer(stage, Ownership::Manual).await?;
+        let waiting = input.consumer(stage, Ownership::Manual).await?;
+        sleep(SECOND).await;
+        let records = next(&mut old_consumer, "a").await?;
+        old.copy(records).await?.commit().await?;
+        sleep(30 * SECOND).await;
+        waiting.close().await?;
+        input.expect_committed(stage, 1).await
+    })
+}
+
+#[test]
+fn outside_transactions_assigned_partitions_are_committed_once_a_record_is_done() -> Result<()> {
+    version_2().run_embedded(async |stage| {
+        let input = Input::new(stage)?;
+        let mut consumer = input.consumer(stage, Ownership::Manual).await?;
+        next(&mut consumer, "a").await?.done();
+        input.expect_committed(stage, 1).await
+    })
+}
+
+#[test]
 fn a_seek_may_copy_committed_input_again() -> Result<()> {
     embedded(async |stage| {
         let (mut writer, input) = (Writer::new(stage).await?, Input::new(stage)?);

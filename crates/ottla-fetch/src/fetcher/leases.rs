@@ -9,6 +9,7 @@ use crate::{Claim, Selection};
 impl Fetcher {
     /// Marks offsets as done.
     pub fn finish(&mut self, claim: &Claim) {
+        self.lane.has_progress = true;
         if let Some(partition) = self.claimed(claim) {
             let is_revoking = partition.tenure == Tenure::Revoking;
             if let Some(stream) = partition.stream_mut() {

@@ -20,6 +20,7 @@ pub use self::waiters::CommitId;
 use self::waiters::{Purpose, Waiters};
 use super::partition::Partition;
 use super::{Fetcher, Output};
+use crate::OffsetReset;
 
 /// The least time between commits that nobody waits for, however often they are asked for.
 const BACKGROUND_INTERVAL: Duration = Duration::from_millis(100);
@@ -29,6 +30,8 @@ pub(super) struct Lane {
     pub(super) standing: Standing,
     /// Once offsets go through transactions, a plain commit could only overwrite them.
     is_transactional: bool,
+    /// Whether the application has marked any record as done.
+    pub(super) has_progress: bool,
     stage: Stage,
     round: Option<Round>,
     waiters: Waiters,
@@ -225,7 +228,7 @@ impl Fetcher {
             return;
         };
         if self.lane.timer.take_if(|at| *at <= now).is_some() {
-            self.raise_to_done();
+            self.aim_automatically();
             self.lane.is_wanted = true;
         }
         let next = after(now, interval.max(BACKGROUND_INTERVAL));
@@ -273,9 +276,24 @@ impl Fetcher {
     }
 
     fn aim_automatically(&mut self) {
-        if self.commits_automatically() {
+        if self.commits_automatically() && !self.has_only_unfenced_starts() {
             self.raise_to_done();
         }
+    }
+
+    /// Such a start would be found again anyway. Committing it could undo the transactions of an
+    /// earlier instance, which goes on until this one's producer has fenced it.
+    fn has_only_unfenced_starts(&self) -> bool {
+        matches!(self.lane.standing, Standing::Independent)
+            && !self.lane.has_progress
+            && matches!(
+                self.settings.offset_reset,
+                None | Some(OffsetReset::Earliest)
+            )
+            && self
+                .partitions
+                .values()
+                .all(|partition| partition.follows_group)
     }
 
     fn raise_to_done(&mut self) {
