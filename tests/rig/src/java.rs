@@ -30,7 +30,7 @@ const JVM_OPTIONS: [&str; 5] = [
 ];
 
 /// The class path of a release's broker, clients and tools, which are fetched on first use.
-pub(crate) fn class_path(version: Version) -> Result<PathBuf> {
+pub fn class_path(version: Version) -> Result<PathBuf> {
     static INSTALLED: LazyLock<Option<u32>> = LazyLock::new(installed_java);
     let recent_enough = INSTALLED.is_some_and(|major| major >= OLDEST_JAVA);
     ensure!(recent_enough, "Kafka needs Java: {INSTALL_ADVICE}");

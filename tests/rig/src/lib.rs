@@ -40,6 +40,7 @@ mod version;
 mod witness;
 
 pub use anyhow::{Error, Result};
+pub use java::class_path;
 
 pub use kafka::{Broker, Kafka, KafkaBuilder, TransactionVersion};
 pub use proxy::{Afterwards, ApiKey, Fault, Injection, Proxy, Rule};

@@ -85,7 +85,11 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub(crate) fn new() -> Result<Self> {
-        let folder = TempDir::with_prefix("ottla-rig-")?;
+        Self::under(&std::env::temp_dir())
+    }
+
+    pub(crate) fn under(parent: &Path) -> Result<Self> {
+        let folder = TempDir::with_prefix_in("ottla-rig-", parent)?;
         // Without the pause, a process that is still being killed could create files again.
         let watchdog = Watchdog::start(r#"sleep 1; rm -rf -- "$1""#, Some(folder.path()))?;
         Ok(Self {

@@ -1,4 +1,5 @@
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use base64::Engine;
@@ -31,6 +32,7 @@ pub struct KafkaBuilder {
     transaction_version: Option<TransactionVersion>,
     overrides: Settings,
     jvm_options: Vec<String>,
+    data_root: PathBuf,
 }
 
 impl Default for KafkaBuilder {
@@ -42,6 +44,7 @@ impl Default for KafkaBuilder {
             transaction_version: None,
             overrides: Settings::default(),
             jvm_options: vec!["-Xmx1g".to_owned()],
+            data_root: env::temp_dir(),
         }
     }
 }
@@ -94,10 +97,16 @@ impl KafkaBuilder {
         self
     }
 
+    /// Puts the cluster's temporary folder below this one, such as a tmpfs.
+    pub fn data_under(mut self, folder: &Path) -> Self {
+        self.data_root = folder.to_owned();
+        self
+    }
+
     /// Fetches Kafka if need be, starts the cluster and waits until every broker serves.
     pub fn start(self) -> Result<Kafka> {
         self.check()?;
-        let scratch = Scratch::new()?;
+        let scratch = Scratch::under(&self.data_root)?;
         let controller_port = Port::reserve()?;
         let layout = Layout {
             version: self.version,
