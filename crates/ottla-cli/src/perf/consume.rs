@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use ottla::{Client, Config, Consumer, OffsetReset, Records, Start};
 
-use super::{Run, Tally};
+use super::{Run, Tally, progress};
 use crate::client_args::ClientArgs;
 use crate::faults::ride_out;
 use crate::shutdown::Shutdown;
@@ -54,15 +54,17 @@ impl Consume {
         let closed = consumer.close().await;
         read?;
         closed?;
-        self.run.report("read", &tally, elapsed)
+        self.run.report("read", &tally, elapsed, None)
     }
 
     async fn read(&self, consumer: &mut Consumer, tally: &mut Tally) -> Result<()> {
+        let progress = progress::bar(self.run.num_records);
         while tally.records < self.run.num_records {
             match consumer.poll().await {
                 Ok(records) => tally.add(records, self.run.num_records),
                 Err(error) => ride_out(error)?,
             }
+            progress.set_position(tally.records);
         }
         Ok(())
     }

@@ -1,8 +1,12 @@
-//! `ottla perf`. It is measured from outside too, so its loops add nothing to the cost of a record:
-//! no allocation, clock read or formatting.
+//! `ottla perf`. It is measured from outside too, so the loops of `produce` and `consume` add
+//! nothing to the cost of a record: no allocation, clock read or formatting.
 
 mod consume;
+mod latency;
+mod percentiles;
 mod produce;
+mod progress;
+mod sampler;
 mod workload;
 
 use std::time::Duration;
@@ -11,15 +15,18 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use self::percentiles::Percentiles;
 use crate::console::print_line;
 use crate::runtime::Runtime;
 
 #[derive(Subcommand)]
 pub(crate) enum Perf {
-    /// Send records, one plain send each, and report the rate
+    /// Send records, one plain send each, and report the rate and a sample's time to be acknowledged
     Produce(produce::Produce),
     /// Read records from the earliest offset, and report the rate
     Consume(consume::Consume),
+    /// Send records at a steady rate, and report the time from when each was due until it is read
+    Latency(latency::Latency),
 }
 
 /// The flags that every measurement has.
@@ -54,28 +61,41 @@ impl Perf {
         match self {
             Self::Produce(produce) => produce.run.runtime.run(produce.measure()),
             Self::Consume(consume) => consume.run.runtime.run(consume.measure()),
+            Self::Latency(latency) => latency.run.runtime.run(latency.measure()),
         }
     }
 }
 
 impl Run {
-    fn report(&self, verb: &str, tally: &Tally, elapsed: Duration) -> Result<()> {
+    fn report(
+        &self,
+        verb: &str,
+        tally: &Tally,
+        elapsed: Duration,
+        latencies: Option<&Percentiles>,
+    ) -> Result<()> {
+        let latencies = latencies.filter(|latencies| !latencies.is_empty());
         let Tally { records, bytes } = *tally;
         let seconds = elapsed.as_secs_f64();
         let records_per_second = records as f64 / seconds;
         let mib_per_second = bytes as f64 / seconds / f64::from(1 << 20);
         if self.json {
-            return print_line(json!({
+            let mut report = json!({
                 "records": records,
                 "bytes": bytes,
                 "seconds": seconds,
                 "records_per_second": records_per_second,
                 "mib_per_second": mib_per_second,
-            }));
+            });
+            if let Some(latencies) = latencies {
+                report["latency_ms"] = latencies.to_json();
+            }
+            return print_line(report);
         }
         print_line(format_args!(
             "{records} records {verb} in {seconds:.3} s: \
              {records_per_second:.0} records/s, {mib_per_second:.2} MiB/s"
-        ))
+        ))?;
+        latencies.map_or(Ok(()), print_line)
     }
 }

@@ -6,8 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use ottla::{Client, Config, Record, Topic};
 
+use super::sampler::Sampler;
 use super::workload::{Cycle, KeyArgs, Keys, PayloadArgs};
-use super::{Run, Tally};
+use super::{Run, Tally, progress};
 use crate::client_args::ClientArgs;
 use crate::pace::{Pace, Throughput};
 use crate::shutdown::Shutdown;
@@ -53,11 +54,13 @@ impl Produce {
         let topic = producer.topic(&self.run.topic);
         let shutdown = Shutdown::listen()?;
 
+        let mut sampler = Sampler::new(self.run.num_records);
         let (start, mut tally) = (Instant::now(), Tally::default());
-        let sending = self.send(&topic, payloads, keys, &mut tally);
+        let sending = self.send(&topic, payloads, keys, &mut tally, &mut sampler);
         shutdown.interrupts(sending).await.transpose()?;
         producer.close().await?;
-        self.run.report("sent", &tally, start.elapsed())
+        let (elapsed, latencies) = (start.elapsed(), sampler.finish()?);
+        self.run.report("sent", &tally, elapsed, Some(&latencies))
     }
 
     async fn send(
@@ -66,17 +69,27 @@ impl Produce {
         mut payloads: Cycle,
         mut keys: Keys,
         tally: &mut Tally,
+        sampler: &mut Sampler,
     ) -> Result<()> {
+        let progress = progress::bar(self.run.num_records);
+        let mut next_timed = sampler.gap() - 1;
         let pace = Pace::start(self.throughput);
         while tally.records < self.run.num_records {
             let due = pace.release(tally.records).await.min(self.run.num_records);
             while tally.records < due {
                 let value = payloads.take();
                 let record = Record::from_parts(keys.take(), Some(value));
-                topic.send(record).await?;
+                let sent = (tally.records == next_timed).then(Instant::now);
+                let delivery = topic.send(record).await?;
                 tally.records += 1;
                 tally.bytes += value.len() as u64;
+                if let Some(sent) = sent {
+                    sampler.time(sent, delivery)?;
+                    next_timed += sampler.gap();
+                    progress.set_position(tally.records);
+                }
             }
+            progress.set_position(tally.records);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod consume;
 mod groups;
 mod kcat;
 mod perf;
+mod perf_timing;
 mod process;
 mod produce;
 mod verifiable;
@@ -46,7 +47,14 @@ async fn the_demo_checks_every_record() {
 #[tokio::test]
 async fn help_has_examples() {
     let tools = ["verifiable-producer", "verifiable-consumer"];
-    let commands = ["", "produce", "consume", "perf produce", "perf consume"];
+    let commands = [
+        "",
+        "produce",
+        "consume",
+        "perf produce",
+        "perf consume",
+        "perf latency",
+    ];
     for command in commands.into_iter().chain(tools) {
         let help = Ottla::new(command).arg("--help").run().await.text();
         let example = format!("ottla {command}");

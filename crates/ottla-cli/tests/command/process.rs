@@ -59,6 +59,11 @@ impl Ottla {
         self
     }
 
+    pub(crate) fn on_terminal(mut self, terminal: impl Into<Stdio>) -> Self {
+        self.0.stderr(terminal).env("TERM", "xterm");
+        self
+    }
+
     pub(crate) fn spawn(mut self) -> Running {
         let mut child = self.0.spawn().unwrap();
         Running {
