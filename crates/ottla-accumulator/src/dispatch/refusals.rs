@@ -68,7 +68,9 @@ impl Dispatcher {
         self.needs_refresh = true;
         let batch = &mut partition.batches[sent.index];
         batch.may_be_written |= failure.is_unanswered();
-        batch.failures = batch.failures.saturating_add(1);
+        // A request that never left, such as one held for a SASL renewal that failed, was no try.
+        let was_tried = failure.is_unanswered() || failure.code().is_some();
+        batch.failures = batch.failures.saturating_add(was_tried.into());
         if batch.failures > settings.retries {
             let message = format!("gave up after {} retries (retries)", settings.retries);
             let exhausted = Failure::new(failure.kind(), message).after(Some(&failure));
