@@ -1,6 +1,7 @@
 //! Kafka's four codecs, in the framings that its brokers and clients accept, with output limits.
 //!
-//! Each codec is a feature. This crate is internal to ottla, and its API changes freely.
+//! Each codec is a feature, and `zstd-rust` is zstd without a C compiler.
+//! This crate is internal to ottla, and its API changes freely.
 
 #[cfg(feature = "gzip")]
 mod gzip;
@@ -9,6 +10,9 @@ mod lz4;
 #[cfg(feature = "snappy")]
 mod snappy;
 #[cfg(feature = "zstd")]
+mod zstd;
+#[cfg(all(feature = "zstd-rust", not(feature = "zstd")))]
+#[path = "zstd_rust.rs"]
 mod zstd;
 
 use std::ops::RangeInclusive;
@@ -68,7 +72,7 @@ impl Codec {
             cfg!(feature = "gzip"),
             cfg!(feature = "snappy"),
             cfg!(feature = "lz4"),
-            cfg!(feature = "zstd"),
+            cfg!(any(feature = "zstd", feature = "zstd-rust")),
         ];
         enabled[self as usize]
             .then_some(())
@@ -92,7 +96,7 @@ impl Codec {
             Self::Snappy => snappy::compress(input, output)?,
             #[cfg(feature = "lz4")]
             Self::Lz4 => lz4::compress(input, output)?,
-            #[cfg(feature = "zstd")]
+            #[cfg(any(feature = "zstd", feature = "zstd-rust"))]
             Self::Zstd => zstd::compress(level, input, output)?,
             #[allow(unreachable_patterns, reason = "reached when a feature is off")]
             disabled => return Err(Error::Disabled(disabled)),
@@ -111,7 +115,7 @@ impl Codec {
             Self::Snappy => snappy::decompress(input, output, limit),
             #[cfg(feature = "lz4")]
             Self::Lz4 => lz4::decompress(input, output, limit),
-            #[cfg(feature = "zstd")]
+            #[cfg(any(feature = "zstd", feature = "zstd-rust"))]
             Self::Zstd => zstd::decompress(input, output, limit),
             #[allow(unreachable_patterns, reason = "reached when a feature is off")]
             disabled => Err(Error::Disabled(disabled)),

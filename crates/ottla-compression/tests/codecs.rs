@@ -1,5 +1,7 @@
 //! Each codec against its own output, against the other forms that clients write, and at its limit.
 
+#![cfg(any(feature = "zstd", feature = "zstd-rust"))]
+
 use ottla_compression::{Codec, Error};
 
 const CODECS: [Codec; 4] = [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
@@ -69,10 +71,29 @@ fn several_frames_are_read_to_the_end() {
     }
 }
 
+#[cfg(feature = "zstd")]
+fn zstd_streamed(input: &[u8]) -> Vec<u8> {
+    zstd::encode_all(input, 3).unwrap()
+}
+
+/// One byte repeated, in a frame that is written out by hand: a header with no size, and blocks of
+/// the run-length type.
+#[cfg(not(feature = "zstd"))]
+fn zstd_streamed(input: &[u8]) -> Vec<u8> {
+    let mut frame = vec![0x28, 0xb5, 0x2f, 0xfd, 0x00, 0x58];
+    let mut blocks = input.chunks(128 << 10).peekable();
+    while let Some(block) = blocks.next() {
+        let header = (block.len() as u32) << 3 | 1 << 1 | u32::from(blocks.peek().is_none());
+        frame.extend(&header.to_le_bytes()[..3]);
+        frame.push(block[0]);
+    }
+    frame
+}
+
 #[test]
 fn zstd_without_a_stated_size_is_read_and_limited() {
     let input = vec![b'a'; 3 << 20];
-    let streamed = zstd::encode_all(&input[..], 3).unwrap();
+    let streamed = zstd_streamed(&input);
     assert!(decompress(Codec::Zstd, &streamed, 3 << 20).unwrap() == input);
     let result = decompress(Codec::Zstd, &streamed, 1 << 20);
     assert!(matches!(result, Err(Error::TooLarge(_))));
