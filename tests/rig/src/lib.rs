@@ -2,6 +2,7 @@
 //!
 //! - [`Kafka`] is a throwaway cluster, whose [`Broker`]s can be killed, frozen and restarted.
 //! - A [`Proxy`] harms the requests and replies that a [`Rule`] picks.
+//! - A [`Pki`] holds the keys and certificates of a secure cluster and of its clients.
 //! - The [`Witness`] is Kafka's own Java client, and a [`Tool`] is one of Kafka's commands or
 //!   `kcat`. Both work against any cluster on loopback.
 //!
@@ -32,6 +33,7 @@ mod cache;
 mod java;
 mod kafka;
 mod loopback;
+mod pki;
 mod process;
 mod proxy;
 mod sync;
@@ -42,7 +44,8 @@ mod witness;
 pub use anyhow::{Error, Result};
 pub use java::class_path;
 
-pub use kafka::{Broker, Kafka, KafkaBuilder, TransactionVersion};
+pub use kafka::{Broker, Kafka, KafkaBuilder, PASSWORD, Secured, TransactionVersion, USERNAME};
+pub use pki::Pki;
 pub use proxy::{Afterwards, ApiKey, Fault, Injection, Proxy, Rule};
 pub use sync::wait_for;
 pub use tool::{RunningTool, Tool};

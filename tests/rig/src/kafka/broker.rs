@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 
 use super::node::Node;
 use super::probe;
+use super::secure::{SecurePorts, Secured};
 use super::settings::{self, DIRECT_LISTENER, Listener};
 use crate::loopback::Port;
 use crate::process::Process;
@@ -57,6 +58,17 @@ impl Broker {
     /// Where it is reached without a proxy.
     pub fn direct_address(&self) -> SocketAddr {
         self.listeners.direct.address
+    }
+
+    /// Where one of its listeners with TLS or SASL is reached, as `localhost:port`.
+    ///
+    /// # Panics
+    /// If the cluster is not [`secure`](crate::KafkaBuilder::secure).
+    pub fn secure_address(&self, listener: Secured) -> String {
+        let ports = self.listeners.secure.as_ref();
+        ports
+            .expect("the cluster was started without `secure()`")
+            .address(listener)
     }
 
     /// The proxy in front of it.
@@ -127,13 +139,15 @@ impl Broker {
 pub(super) struct Listeners {
     direct: Port,
     proxied: Option<(Port, Proxy)>,
+    secure: Option<SecurePorts>,
 }
 
 impl Listeners {
-    pub(super) fn reserve(proxied: bool) -> Result<Self> {
+    pub(super) fn reserve(proxied: bool, secure: bool) -> Result<Self> {
         let mut listeners = Self {
             direct: Port::reserve()?,
             proxied: None,
+            secure: secure.then(SecurePorts::reserve).transpose()?,
         };
         if proxied {
             let port = Port::reserve()?;
@@ -148,16 +162,17 @@ impl Listeners {
             name: DIRECT_LISTENER,
             security_protocol: "PLAINTEXT",
             bound: self.direct.address,
-            advertised: self.direct.address,
+            advertised: self.direct.address.to_string(),
         }];
         if let Some((port, proxy)) = &self.proxied {
             listeners.push(Listener {
                 name: "PROXIED",
                 security_protocol: "PLAINTEXT",
                 bound: port.address,
-                advertised: proxy.address(),
+                advertised: proxy.address().to_string(),
             });
         }
+        listeners.extend(self.secure.iter().flat_map(SecurePorts::describe));
         listeners
     }
 }

@@ -8,10 +8,11 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use super::Kafka;
 use super::broker::{Broker, Listeners};
 use super::node::{Node, Role};
+use super::secure;
 use super::settings::{Layout, Settings};
 use crate::loopback::Port;
 use crate::process::Scratch;
-use crate::{Tool, Version, java};
+use crate::{Pki, Tool, Version, java};
 
 /// The transaction protocol that a cluster speaks (KIP-890).
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -29,6 +30,7 @@ pub struct KafkaBuilder {
     version: Version,
     brokers: u8,
     proxied: bool,
+    secure: bool,
     transaction_version: Option<TransactionVersion>,
     overrides: Settings,
     jvm_options: Vec<String>,
@@ -41,6 +43,7 @@ impl Default for KafkaBuilder {
             version: Version::default(),
             brokers: 1,
             proxied: false,
+            secure: false,
             transaction_version: None,
             overrides: Settings::default(),
             jvm_options: vec!["-Xmx1g".to_owned()],
@@ -73,6 +76,14 @@ impl KafkaBuilder {
     /// Puts a [`Proxy`](crate::Proxy) in front of each broker, on a listener that advertises it.
     pub fn proxied(mut self) -> Self {
         self.proxied = true;
+        self
+    }
+
+    /// Adds the [`Secured`](crate::Secured) listeners, on Kafka 3.9 or later. `pki` must outlive
+    /// the cluster.
+    pub fn secure(mut self, pki: &Pki) -> Self {
+        self.secure = true;
+        self.overrides.extend(&secure::settings(pki));
         self
     }
 
@@ -141,6 +152,11 @@ impl KafkaBuilder {
     fn check(&self) -> Result<()> {
         ensure!(self.brokers > 0, "a cluster needs at least one broker");
         ensure!(
+            !self.secure || !self.version.needs_zookeeper(),
+            "the rig cannot secure Kafka {}",
+            self.version
+        );
+        ensure!(
             self.transaction_version.is_none() || self.version >= Version::V4_4,
             "Kafka {} has no transaction.version",
             self.version
@@ -160,7 +176,7 @@ impl KafkaBuilder {
     }
 
     fn prepare_broker(&self, id: i32, layout: &Layout, root: &Path) -> Result<Broker> {
-        let listeners = Listeners::reserve(self.proxied)?;
+        let listeners = Listeners::reserve(self.proxied, self.secure)?;
         let settings = layout.broker(id, &listeners.describe());
         let node = self.prepare_node(Role::Broker(id), settings, root)?;
         Ok(Broker::new(id, node, listeners))
@@ -183,6 +199,11 @@ impl KafkaBuilder {
             .arg("format")
             .arg(format!("--cluster-id={cluster_id}"))
             .args(feature)
+            .args(
+                secure::scram_arguments()
+                    .into_iter()
+                    .filter(|_| self.secure),
+            )
             .arg("--config");
         let runs = nodes
             .iter()

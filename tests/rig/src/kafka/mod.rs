@@ -4,6 +4,7 @@ mod broker;
 mod builder;
 mod node;
 mod probe;
+mod secure;
 mod settings;
 
 use std::net::SocketAddr;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 pub use broker::Broker;
 pub use builder::{KafkaBuilder, TransactionVersion};
+pub use secure::{PASSWORD, Secured, USERNAME};
 
 use crate::loopback::Port;
 use crate::process::Scratch;

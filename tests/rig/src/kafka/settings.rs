@@ -51,7 +51,7 @@ pub(super) struct Listener {
     pub(super) name: &'static str,
     pub(super) security_protocol: &'static str,
     pub(super) bound: SocketAddr,
-    pub(super) advertised: SocketAddr,
+    pub(super) advertised: String,
 }
 
 /// What all nodes of a cluster must agree on.
