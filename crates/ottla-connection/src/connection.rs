@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ottla_memory::Budget;
@@ -14,16 +14,18 @@ use ottla_protocol::{
 use tokio::sync::{mpsc, oneshot};
 
 use crate::task::{Call, Task};
-use crate::{Connector, Stream, now};
+use crate::{Connector, Security, Stream, now, session};
 
 /// How connections are made and kept.
 #[derive(Clone)]
 pub struct Options {
     /// Opens the streams.
     pub connector: Arc<dyn Connector>,
+    /// Encrypts and authenticates them.
+    pub security: Security,
     /// Sent unchanged in every request.
     pub client_id: StrBytes,
-    /// Covers name look-up, connecting and the first exchange together.
+    /// Covers name look-up, connecting, TLS, the first exchange and SASL together.
     pub setup_timeout: Duration,
     /// Covers queueing, writing and the reply, beyond what the broker is asked to wait.
     pub request_timeout: Duration,
@@ -59,20 +61,29 @@ pub(crate) struct Shared {
     pub(crate) peer: Peer,
     pub(crate) options: Options,
     pub(crate) versions: OnceLock<BrokerVersions>,
+    /// When the SASL session that the connection was opened with must be renewed, if ever.
+    pub(crate) first_session_due: OnceLock<Instant>,
     pub(crate) ended: OnceLock<Failure>,
 }
 
 impl Connection {
     pub(crate) fn start(stream: Box<dyn Stream>, peer: Peer, options: Options) -> Self {
-        let (calls, receiver) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
             peer,
             options,
             versions: OnceLock::new(),
+            first_session_due: OnceLock::new(),
             ended: OnceLock::new(),
         });
-        tokio::spawn(Task::new(stream, receiver, shared.clone()).run());
-        Self { calls, shared }
+        let (connection, calls) = Self::with_queue(shared.clone());
+        tokio::spawn(Task::new(stream, calls, shared).run());
+        connection
+    }
+
+    /// A handle whose requests go into a new queue.
+    pub(crate) fn with_queue(shared: Arc<Shared>) -> (Self, mpsc::UnboundedReceiver<Call>) {
+        let (calls, receiver) = mpsc::unbounded_channel();
+        (Self { calls, shared }, receiver)
     }
 
     /// Whom the connection was opened to.
@@ -132,6 +143,15 @@ impl Connection {
 
     pub(crate) fn learn(&self, versions: BrokerVersions) {
         self.shared.versions.get_or_init(|| versions);
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.shared.options
+    }
+
+    pub(crate) fn begin_session(&self, lifetime: Duration) {
+        let due = session::due(lifetime, self.options().request_timeout);
+        self.shared.first_session_due.get_or_init(|| due);
     }
 
     fn exchange<R: Api>(

@@ -1,12 +1,12 @@
-//! From a name to a connection that knows what its broker speaks.
+//! From a name to a connection that knows what its broker speaks, and is secured.
 
 use std::time::Duration;
 
 use ottla_protocol::messages::{ApiKey, ApiVersionsRequest};
 use ottla_protocol::{Api, BrokerVersions, Code, Failure, Kind, StrBytes};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use crate::{Connection, Options, Peer, first_success};
+use crate::{Connection, Options, Peer, Stream, first_success};
 
 /// How long one address of a name has before the next is tried as well, as in RFC 8305.
 const ADDRESS_PATIENCE: Duration = Duration::from_millis(250);
@@ -15,20 +15,38 @@ const ADDRESS_PATIENCE: Duration = Duration::from_millis(250);
 /// Version 3 is the oldest that lists the cluster's features.
 const OLDER_VERSIONS: [i16; 2] = [3, 0];
 
+/// What AWS advises a client to wait when a broker limits the rate of logins.
+const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(1);
+
 impl Connection {
     /// Connects to the first address of the peer that answers.
     pub async fn open(peer: &Peer, options: &Options) -> Result<Self, Failure> {
-        let opened = timeout(options.setup_timeout, open_any_address(peer, options)).await;
+        let mut turned_away = None;
+        let attempts = async {
+            loop {
+                match open_any_address(peer, options).await {
+                    Err(failure) if is_rate_limit(&failure) => turned_away = Some(failure),
+                    opened => return opened,
+                }
+                sleep(RATE_LIMIT_PAUSE).await;
+            }
+        };
+        let opened = timeout(options.setup_timeout, attempts).await;
         let opened = opened.unwrap_or_else(|_| {
             let message = format!(
                 "cannot connect to {peer}: no answer within {:?} \
                  (socket.connection.setup.timeout.ms)",
                 options.setup_timeout
             );
-            Err(Failure::new(Kind::Network, message))
+            Err(turned_away.unwrap_or(Failure::new(Kind::Network, message)))
         });
+        let opened = options.security.weigh(peer, opened);
         opened.map_err(|failure| failure.at_broker(peer.broker).before_sending())
     }
+}
+
+fn is_rate_limit(failure: &Failure) -> bool {
+    failure.code() == Some(Code::SaslAuthenticationFailed) && failure.is_retriable()
 }
 
 async fn open_any_address(peer: &Peer, options: &Options) -> Result<Connection, Failure> {
@@ -51,16 +69,10 @@ async fn open_address(
     let mut version = *ApiVersionsRequest::SPOKEN.end();
     let mut older = OLDER_VERSIONS.into_iter();
     loop {
-        let stream = options
-            .connector
-            .connect(&address, peer.endpoint.port)
-            .await;
-        let stream = stream.map_err(|error| {
-            Failure::new(Kind::Network, format!("cannot connect to {peer}")).caused_by(error)
-        })?;
+        let stream = open_stream(&address, &peer, &options).await?;
         let connection = Connection::start(stream, peer.clone(), options.clone());
         match negotiate(&connection, version).await {
-            Ok(()) => return Ok(connection),
+            Ok(()) => return log_in(connection).await,
             // An older version would skip the very check that a refusal came from.
             Err(hung_up) if hung_up.kind() == Kind::Network && hung_up.code().is_none() => {
                 version = older.next().ok_or(hung_up)?
@@ -68,6 +80,36 @@ async fn open_address(
             Err(failure) => return Err(failure),
         }
     }
+}
+
+async fn open_stream(
+    address: &str,
+    peer: &Peer,
+    options: &Options,
+) -> Result<Box<dyn Stream>, Failure> {
+    let bare = async {
+        let stream = options.connector.connect(address, peer.endpoint.port).await;
+        stream.map_err(|error| {
+            let message = match peer.broker {
+                Some(_) => format!("cannot connect to {peer}"),
+                None => format!("cannot connect to {peer}, which bootstrap.servers names"),
+            };
+            Failure::new(Kind::Network, message).caused_by(error)
+        })
+    };
+    match &options.security.tls {
+        Some(tls) => tls.secure(peer, Box::pin(bare)).await,
+        None => bare.await,
+    }
+}
+
+async fn log_in(connection: Connection) -> Result<Connection, Failure> {
+    if let Some(sasl) = &connection.options().security.sasl
+        && let Some(lifetime) = sasl.authenticate(&connection).await?
+    {
+        connection.begin_session(lifetime);
+    }
+    Ok(connection)
 }
 
 async fn negotiate(connection: &Connection, mut version: i16) -> Result<(), Failure> {

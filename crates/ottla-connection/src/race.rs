@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ottla_protocol::{Failure, Kind};
+use ottla_protocol::{Code, Failure, Kind};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -27,6 +27,8 @@ where
         };
         match ended {
             Some(Ok(Ok(value))) => return Ok(value),
+            // Every broker would say the same of these credentials, and a silent one takes long.
+            Some(Ok(Err(failure))) if is_refused_login(&failure) => return Err(failure),
             // A broker that answered says more about the cause than an address that did not.
             Some(Ok(Err(failure))) if telling.as_ref().is_none_or(is_bare) => {
                 telling = Some(failure)
@@ -40,4 +42,8 @@ where
 
 fn is_bare(failure: &Failure) -> bool {
     failure.kind() == Kind::Network && !failure.is_unanswered()
+}
+
+fn is_refused_login(failure: &Failure) -> bool {
+    failure.code() == Some(Code::SaslAuthenticationFailed) && !failure.is_retriable()
 }

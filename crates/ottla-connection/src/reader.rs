@@ -92,7 +92,9 @@ impl FrameReader {
     ) -> Result<Option<usize>, ReadError> {
         match self.staging[..] {
             [0x15 | 0x16, 0x03, ..] => {
-                return Err(ReadError::Foreign("TLS; set security.protocol"));
+                return Err(ReadError::Foreign(
+                    "TLS; set security.protocol to SSL or SASL_SSL",
+                ));
             }
             [b'H', b'T', b'T', b'P', ..] => return Err(ReadError::Foreign("HTTP; check the port")),
             _ => {}

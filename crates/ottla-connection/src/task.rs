@@ -16,7 +16,9 @@ use tokio::io::AsyncWrite;
 use tokio::sync::mpsc;
 
 use crate::connection::Shared;
-use crate::reader::{FrameReader, ReadError};
+use crate::ending::Progress;
+use crate::reader::FrameReader;
+use crate::session::Session;
 use crate::{Alarm, Stream, now};
 
 /// The correlation id of requests that expect no reply. Some services answer them anyway, and
@@ -43,6 +45,7 @@ struct Exchange {
     correlation_id: i32,
     /// How many bytes the stream will have carried with the last of this request.
     ends_at: u64,
+    parks_for: Duration,
     deadline: Instant,
     on_reply: OnReply,
 }
@@ -58,6 +61,8 @@ pub(crate) struct Task {
     bytes_accepted: u64,
     bytes_written: u64,
     reader: FrameReader,
+    progress: Progress,
+    session: Option<Session>,
     /// The end of the latest throttle. The broker reads nothing until then (KIP-219).
     quiet_until: Instant,
     last_used: Instant,
@@ -73,6 +78,8 @@ impl Task {
         let options = &shared.options;
         Self {
             reader: FrameReader::new(options.buffers.clone(), options.max_response_bytes),
+            progress: Progress::Unanswered,
+            session: Session::of(&shared),
             stream,
             calls,
             shared,
@@ -108,22 +115,17 @@ impl Task {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Infallible, Failure>> {
         loop {
             while let Poll::Ready(call) = self.calls.poll_recv(cx) {
-                let call =
-                    call.ok_or_else(|| self.failure(Kind::Network, "is no longer needed"))?;
-                self.waiting.push_back(call);
+                let unneeded = || self.shared.failure(Kind::Network, "is no longer needed");
+                self.waiting.push_back(call.ok_or_else(unneeded)?);
             }
             // Replies come before deadlines: after a pause of the whole process both are due.
             while self.poll_reply(cx)?.is_ready() {}
-            self.admit();
+            self.tend_session(cx)?;
+            let resumption = self.admit();
             if self.poll_write(cx)?.is_ready() && self.complete_unanswerable() {
                 continue;
             }
             let expiry = self.expiry();
-            let resumption = self
-                .waiting
-                .front()
-                .filter(|_| self.has_room())
-                .map(|_| self.quiet_until);
             ready!(
                 self.alarm
                     .poll_until(cx, earliest([Some(expiry), resumption]))
@@ -138,31 +140,62 @@ impl Task {
         self.in_flight.len() < self.shared.options.max_in_flight
     }
 
-    fn admit(&mut self) {
+    fn tend_session(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+        let Some(session) = &mut self.session else {
+            return Ok(());
+        };
+        if self.in_flight.is_empty() && !self.waiting.is_empty() {
+            let now = now();
+            if now >= self.quiet_until {
+                // Time that a request was held for the session is no sign of a dead broker.
+                self.quiet_until = now;
+                session.renew_if_due(now);
+            }
+        }
+        if let Some(call) = session.advance(cx)? {
+            self.put_in_flight(call);
+        }
+        Ok(())
+    }
+
+    /// Sends what may be sent. If only time holds the rest back, says until when.
+    fn admit(&mut self) -> Option<Instant> {
         while !self.waiting.is_empty() && self.has_room() {
             self.last_used = now();
-            let is_quiet = self.last_used < self.quiet_until;
-            let Some(call) = self.waiting.pop_front_if(|_| !is_quiet) else {
-                return;
-            };
-            let mut correlation_id = UNWANTED;
-            if call.frame.expects_reply {
-                correlation_id = self.next_correlation_id;
-                self.next_correlation_id = (correlation_id + 1) % UNWANTED;
+            if self.last_used < self.quiet_until {
+                return Some(self.quiet_until);
             }
-            let key = call.frame.key;
-            for piece in call.frame.into_pieces(correlation_id) {
-                self.bytes_accepted += piece.len() as u64;
-                self.unwritten.push_back(piece);
+            if let Some(session) = &self.session {
+                let parked = self.in_flight.iter().map(|exchange| exchange.parks_for);
+                if !session.admits(after(self.last_used, parked.sum())) {
+                    return session.renewable_at().filter(|_| self.in_flight.is_empty());
+                }
             }
-            self.in_flight.push_back(Exchange {
-                key,
-                correlation_id,
-                ends_at: self.bytes_accepted,
-                deadline: call.deadline,
-                on_reply: call.on_reply,
-            });
+            let call = self.waiting.pop_front()?;
+            self.put_in_flight(call);
         }
+        None
+    }
+
+    fn put_in_flight(&mut self, call: Call) {
+        let mut correlation_id = UNWANTED;
+        if call.frame.expects_reply {
+            correlation_id = self.next_correlation_id;
+            self.next_correlation_id = (correlation_id + 1) % UNWANTED;
+        }
+        let (key, parks_for) = (call.frame.key, call.frame.parks_for);
+        for piece in call.frame.into_pieces(correlation_id) {
+            self.bytes_accepted += piece.len() as u64;
+            self.unwritten.push_back(piece);
+        }
+        self.in_flight.push_back(Exchange {
+            key,
+            correlation_id,
+            ends_at: self.bytes_accepted,
+            parks_for,
+            deadline: call.deadline,
+            on_reply: call.on_reply,
+        });
     }
 
     /// Ready when everything is written.
@@ -207,9 +240,13 @@ impl Task {
             .map(|exchange| exchange.correlation_id);
         let is_expected = |id| id == UNWANTED || Some(id) == expected;
         let frame = ready!(self.reader.poll_frame(cx, &mut *self.stream, is_expected));
-        let frame = frame.map_err(|error| self.unreadable(error))?;
+        let frame = frame.map_err(|error| self.shared.unreadable(error, self.progress))?;
         let is_wanted = !frame.starts_with(&UNWANTED.to_be_bytes());
         if let Some(exchange) = self.in_flight.pop_front_if(|_| is_wanted) {
+            self.progress = match exchange.key {
+                ApiKey::ApiVersions => Progress::Greeted,
+                _ => Progress::Served,
+            };
             let throttle_ms = (exchange.on_reply)(Ok(Some(frame)))?;
             self.last_used = now();
             if let Ok(throttle_ms @ 1..) = u64::try_from(throttle_ms) {
@@ -234,7 +271,9 @@ impl Task {
 
     fn expired(&self) -> Failure {
         let Some(exchange) = self.in_flight.front() else {
-            return self.failure(Kind::Network, "was idle for connections.max.idle.ms");
+            return self
+                .shared
+                .failure(Kind::Network, "was idle for connections.max.idle.ms");
         };
         let message = format!(
             "{} did not answer a {:?} request within {:?} (request.timeout.ms)",
@@ -243,44 +282,7 @@ impl Task {
         Failure::new(Kind::Timeout, message)
     }
 
-    fn unreadable(&self, error: ReadError) -> Failure {
-        let is_new = self.shared.versions.get().is_none();
-        match error {
-            ReadError::Io(error) => self.broken(error),
-            ReadError::Eof if is_new => self.failure(
-                Kind::Network,
-                "was closed at the first request; check that this is a Kafka listener, \
-                 and that security.protocol matches it",
-            ),
-            ReadError::Eof => self.failure(Kind::Network, "was closed by the broker"),
-            ReadError::Foreign(what) => self.failure(Kind::Protocol, &format!("answers in {what}")),
-            ReadError::TooLarge(size) => {
-                let limit = self.shared.options.max_response_bytes;
-                let what = format!(
-                    "announced a reply of {size} bytes, and receive.message.max.bytes is {limit}"
-                );
-                self.failure(Kind::Protocol, &what)
-            }
-            ReadError::Unexpected { .. } if is_new => self.failure(
-                Kind::Protocol,
-                "does not answer in Kafka's protocol; check the port",
-            ),
-            ReadError::Unexpected { correlation_id } => {
-                let what =
-                    format!("carried a reply to no request (correlation id {correlation_id})");
-                self.failure(Kind::Protocol, &what)
-            }
-        }
-    }
-
     fn broken(&self, error: io::Error) -> Failure {
-        self.failure(Kind::Network, "broke").caused_by(error)
-    }
-
-    fn failure(&self, kind: Kind, what: &str) -> Failure {
-        Failure::new(
-            kind,
-            format!("the connection to {} {what}", self.shared.peer),
-        )
+        self.shared.broken(error, self.progress)
     }
 }

@@ -125,6 +125,27 @@ apis! {
     DescribeConfigs: DescribeConfigsRequest => DescribeConfigsResponse, 1..=4;
 }
 
+// Version 0 goes on without Kafka's framing, and so without error codes.
+impl Api for SaslHandshakeRequest {
+    const KEY: ApiKey = ApiKey::SaslHandshake;
+    const SPOKEN: RangeInclusive<i16> = 1..=1;
+    type Response = SaslHandshakeResponse;
+
+    fn throttle_ms(_: &SaslHandshakeResponse) -> i32 {
+        0
+    }
+}
+
+impl Api for SaslAuthenticateRequest {
+    const KEY: ApiKey = ApiKey::SaslAuthenticate;
+    const SPOKEN: RangeInclusive<i16> = 0..=2;
+    type Response = SaslAuthenticateResponse;
+
+    fn throttle_ms(_: &SaslAuthenticateResponse) -> i32 {
+        0
+    }
+}
+
 fn from_millis(millis: i32) -> Duration {
     Duration::from_millis(u64::try_from(millis).unwrap_or(0))
 }

@@ -58,6 +58,7 @@ struct Details {
     offset: Option<i64>,
     outcome: Option<Outcome>,
     unanswered: bool,
+    is_passing: bool,
     cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -74,6 +75,7 @@ impl Failure {
             offset: None,
             outcome: None,
             unanswered: false,
+            is_passing: false,
             cause: None,
         }))
     }
@@ -123,6 +125,11 @@ impl Failure {
     /// Records that the request never left, although one that it waited for may have.
     pub fn before_sending(self) -> Self {
         self.with(|details| details.unanswered = false)
+    }
+
+    /// Records that it may pass by itself, although failures of its kind do not as a rule.
+    pub fn passing(self) -> Self {
+        self.with(|details| details.is_passing = true)
     }
 
     /// Puts `context` in front of the message.
@@ -192,6 +199,7 @@ impl Failure {
     /// Whether the same request may succeed later.
     pub fn is_retriable(&self) -> bool {
         match (self.kind(), self.code()) {
+            _ if self.0.is_passing => true,
             (Kind::Network | Kind::Timeout | Kind::Protocol, _) => true,
             (_, Some(code)) => code.is_retriable(),
             (_, None) => false,

@@ -27,8 +27,9 @@ impl Client {
     /// It fails as soon as every address has been tried once, and names the cause. To wait for a
     /// cluster that is still starting, set [`Config::wait_for_cluster`].
     pub async fn connect(config: impl Into<Config>) -> Result<Self> {
-        let config = config.into();
+        let mut config = config.into();
         config.log_ignored();
+        config.hooks.security = config.for_security()?;
         let settings = config.for_cluster()?;
         let io = match config.hooks.runtime.clone() {
             Some(handle) => Io::on(handle),

@@ -45,6 +45,8 @@ mod clock;
 mod config;
 mod connector;
 mod consumer;
+#[cfg(feature = "sasl")]
+mod credentials;
 mod error;
 mod io;
 mod partition;
@@ -54,7 +56,7 @@ mod timed;
 pub use client::Client;
 pub use config::{
     Acks, Advice, Compression, Config, GroupProtocol, Ignored, Isolation, MetadataRecovery,
-    OffsetReset, Secret,
+    OffsetReset, SaslMechanism, Secret, SecurityProtocol,
 };
 pub use connector::{Connecting, Connector, Socket};
 pub use consumer::{
@@ -63,6 +65,10 @@ pub use consumer::{
     PartitionStreams, Reader, Receipt, RecordIter, RecordRef, Records, Reset, ResetReason,
     Revoking, Start, Watermarks,
 };
+#[cfg(feature = "msk-iam")]
+pub use credentials::AwsCredentials;
+#[cfg(feature = "sasl")]
+pub use credentials::{Login, ProviderError, Token};
 pub use error::{Error, ErrorKind, Outcome, Result, Undelivered};
 pub use partition::Partition;
 pub use producer::{

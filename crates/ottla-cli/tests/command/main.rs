@@ -10,6 +10,8 @@ mod perf;
 mod perf_timing;
 mod process;
 mod produce;
+#[cfg(all(feature = "tls", feature = "msk-iam"))]
+mod security;
 mod verifiable;
 
 use ottla_testkit::{Cluster, StoredRecord};

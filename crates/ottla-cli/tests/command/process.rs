@@ -49,6 +49,11 @@ impl Ottla {
         self
     }
 
+    pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
     pub(crate) fn stdin(mut self, input: impl Into<Stdio>) -> Self {
         self.0.stdin(input);
         self

@@ -10,6 +10,7 @@ mod reference;
 mod resolve;
 mod rules;
 mod secret;
+mod security;
 mod source;
 mod table;
 mod types;
@@ -27,6 +28,7 @@ pub use self::advice::{Advice, Ignored};
 use self::apply::Strictness;
 use self::entry::{Entry, Place};
 pub use self::secret::Secret;
+pub use self::security::{SaslMechanism, SecurityProtocol};
 pub(crate) use self::table::{Scope, Values};
 pub use self::types::{Acks, Compression, GroupProtocol, Isolation, MetadataRecovery, OffsetReset};
 use crate::clock::WallClock;
@@ -65,6 +67,10 @@ pub struct Config {
 #[derive(Clone, Default)]
 pub(crate) struct Hooks {
     pub(crate) connector: Option<Arc<dyn ottla_connection::Connector>>,
+    #[cfg(feature = "sasl")]
+    pub(crate) provider: Option<crate::credentials::OwnProvider>,
+    /// Made once by `Client::connect`, so that all of a client's connections share keys and tokens.
+    pub(crate) security: ottla_connection::Security,
     pub(crate) runtime: Option<Handle>,
     pub(crate) seed: Option<u64>,
     pub(crate) wall_clock: WallClock,

@@ -1,12 +1,15 @@
 //! The table of settings.
 
 use std::fmt::Debug;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use super::security::{NameCheck, NamedMechanism, UsesOidc};
 use super::value::{IdleLimit, Value};
 use crate::{
     Acks, Assignor, Compression, Config, ConsumerBuilder, GroupProtocol, Isolation,
-    MetadataRecovery, OffsetReset, Partitioner, ProducerBuilder,
+    MetadataRecovery, OffsetReset, Partitioner, ProducerBuilder, SaslMechanism, Secret,
+    SecurityProtocol,
 };
 
 /// Whose setting it is.
@@ -120,6 +123,93 @@ settings! {
         send_buffer_bytes(i32) -> i32, "send.buffer.bytes" | "socket.send.buffer.bytes" = "-1";
         /// A socket's receive buffer in bytes, or -1 to let the system tune it.
         receive_buffer_bytes(i32) -> i32, "receive.buffer.bytes" | "socket.receive.buffer.bytes" = "-1";
+    }
+
+    Client [Config] {
+        /// Whether connections use TLS and SASL: `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`.
+        security_protocol(SecurityProtocol) -> SecurityProtocol, "security.protocol" = "PLAINTEXT";
+        /// Once the client has connected, how long a broker may refuse its credentials or certificate
+        /// before sends and polls fail. Until then it is logged and tried again, which outlasts a
+        /// rotation.
+        authentication_grace(Duration) -> Duration, "authentication.grace.ms" = "10000";
+
+        /// The CAs to trust instead of the system's: a PEM file, or a folder of them.
+        ssl_ca_location(impl Into<PathBuf>) -> PathBuf, "ssl.ca.location";
+        /// The CAs to trust instead of the system's, as PEM text.
+        ssl_ca_pem(impl Into<String>) -> String, "ssl.ca.pem" | "ssl.truststore.certificates";
+        /// The CAs to trust instead of the system's: a JKS, PKCS12 or PEM file.
+        ssl_truststore_location(impl Into<PathBuf>) -> PathBuf, "ssl.truststore.location";
+        /// The trust store's password. A JKS store can be read without it.
+        ssl_truststore_password(impl Into<Secret>) -> Secret, "ssl.truststore.password";
+        /// The client's key with its certificate chain: a JKS, PKCS12 or PEM file.
+        ssl_keystore_location(impl Into<PathBuf>) -> PathBuf, "ssl.keystore.location";
+        /// The key store's password.
+        ssl_keystore_password(impl Into<Secret>) -> Secret, "ssl.keystore.password";
+        /// The client's certificate and then its issuers, in a PEM file.
+        ssl_certificate_location(impl Into<PathBuf>) -> PathBuf, "ssl.certificate.location";
+        /// The client's certificate and then its issuers, as PEM text.
+        ssl_certificate_pem(impl Into<String>) -> String, "ssl.certificate.pem" | "ssl.keystore.certificate.chain";
+        /// The client's key, in a PEM file.
+        ssl_key_location(impl Into<PathBuf>) -> PathBuf, "ssl.key.location";
+        /// The client's key, as PEM text.
+        ssl_key_pem(impl Into<Secret>) -> Secret, "ssl.key.pem" | "ssl.keystore.key";
+        /// The password of an encrypted PEM key, or of a key in a JKS store if it is not the store's.
+        ssl_key_password(impl Into<Secret>) -> Secret, "ssl.key.password";
+        /// A PEM file of revocation lists, one for each CA that issues brokers' certificates.
+        ssl_crl_location(impl Into<PathBuf>) -> PathBuf, "ssl.crl.location";
+        /// Whether a broker's certificate must be for its host name: `https`, or else `none` or empty.
+        /// Its chain is checked either way.
+        ssl_verify_host_names(bool) -> NameCheck, "ssl.endpoint.identification.algorithm" = "https";
+        /// Whether brokers' certificates are checked at all. Without that, anyone on the network can
+        /// pose as a broker.
+        ssl_verify_certificates(bool) -> bool, "enable.ssl.certificate.verification" = "true";
+        /// The newest version of TLS to offer.
+        ssl_protocol(impl Into<String>) -> String, "ssl.protocol" = "TLSv1.3";
+        /// The versions of TLS to offer. Those before 1.2 never are.
+        ssl_enabled_protocols(impl Into<String>) -> String, "ssl.enabled.protocols" = "TLSv1.2,TLSv1.3";
+        /// The only cipher suites to offer, by IANA's or OpenSSL's names.
+        ssl_cipher_suites(impl Into<String>) -> String, "ssl.cipher.suites";
+
+        /// `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`, `OAUTHBEARER` or `AWS_MSK_IAM`. GSSAPI is not
+        /// supported.
+        sasl_mechanism(SaslMechanism) -> NamedMechanism, "sasl.mechanism" | "sasl.mechanisms";
+        /// The user name for PLAIN and SCRAM.
+        sasl_username(impl Into<String>) -> String, "sasl.username";
+        /// The password for PLAIN and SCRAM.
+        sasl_password(impl Into<Secret>) -> Secret, "sasl.password";
+        /// Java's way to give credentials: a login module with its options.
+        sasl_jaas_config(impl Into<Secret>) -> Secret, "sasl.jaas.config";
+        /// A Java class. Kafka's and AWS's own are understood; any other needs a credential provider
+        /// in its place.
+        sasl_login_callback_handler(impl Into<String>) -> String, "sasl.login.callback.handler.class";
+        /// A Java class, treated as the login callback handler is.
+        sasl_client_callback_handler(impl Into<String>) -> String, "sasl.client.callback.handler.class";
+        /// The region of an Amazon MSK cluster. By default it is read from a broker's name, or else
+        /// from `AWS_REGION`.
+        sasl_aws_region(impl Into<String>) -> String, "sasl.aws.region";
+        /// Where OAUTHBEARER's tokens come from: an OpenID Connect token endpoint, which needs the
+        /// `oidc` feature, or a `file:` that holds one.
+        sasl_oauthbearer_token_endpoint(impl Into<String>) -> String, "sasl.oauthbearer.token.endpoint.url";
+        /// Whether a token endpoint is required: `oidc` or `default`. One that is given is always used.
+        sasl_oauthbearer_oidc(bool) -> UsesOidc, "sasl.oauthbearer.method" = "default";
+        /// The client's id at the token endpoint.
+        sasl_oauthbearer_client_id(impl Into<String>) -> String, "sasl.oauthbearer.client.id" | "sasl.oauthbearer.client.credentials.client.id";
+        /// The client's secret at the token endpoint.
+        sasl_oauthbearer_client_secret(impl Into<Secret>) -> Secret, "sasl.oauthbearer.client.secret" | "sasl.oauthbearer.client.credentials.client.secret";
+        /// The scope to ask the token endpoint for.
+        sasl_oauthbearer_scope(impl Into<String>) -> String, "sasl.oauthbearer.scope";
+        /// Whether the id and the secret are percent-encoded for the token endpoint.
+        sasl_oauthbearer_header_urlencode(bool) -> bool, "sasl.oauthbearer.header.urlencode" = "false";
+        /// The token endpoint's CAs instead of the system's: a PEM file, or a folder of them.
+        https_ca_location(impl Into<PathBuf>) -> PathBuf, "https.ca.location";
+        /// The token endpoint's CAs instead of the system's, as PEM text.
+        https_ca_pem(impl Into<String>) -> String, "https.ca.pem";
+        /// SASL extensions to send with every token, as `name=value`, separated by commas.
+        sasl_oauthbearer_extensions(impl Into<String>) -> String, "sasl.oauthbearer.extensions";
+        /// Whether the client makes its own unsigned tokens, which only a broker for development accepts.
+        sasl_oauthbearer_unsigned(bool) -> bool, "enable.sasl.oauthbearer.unsecure.jwt" = "false";
+        /// What unsigned tokens say, such as `principal=alice lifeSeconds=600`.
+        sasl_oauthbearer_config(impl Into<Secret>) -> Secret, "sasl.oauthbearer.config";
     }
 
     Either [Config, ProducerBuilder, ConsumerBuilder] {

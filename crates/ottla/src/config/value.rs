@@ -226,7 +226,7 @@ pub(super) fn without_brackets(list: &str) -> &str {
     inner.unwrap_or(list)
 }
 
-fn one_of<T: Clone>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+pub(super) fn one_of<T: Clone>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let chosen = choices
         .iter()
         .find(|(name, _)| name.eq_ignore_ascii_case(text));

@@ -56,6 +56,7 @@ impl Config {
                 .connector
                 .clone()
                 .unwrap_or_else(|| Arc::new(tcp)),
+            security: self.hooks.security.clone(),
             client_id: StrBytes::from_string(short("client.id", values.client_id())?),
             setup_timeout: setup_timeout.min(request_timeout),
             request_timeout,

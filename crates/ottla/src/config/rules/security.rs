@@ -6,6 +6,8 @@ const KERBEROS: &str = "it is for GSSAPI, which is refused as a mechanism";
 const ASSERTIONS: &str =
     "tokens are not requested with a signed assertion; fetch them in a token provider";
 const ASSERTION_DETAIL: &str = "it describes a signed assertion, whose key or file is refused";
+const JAVA_PROVIDERS: &str =
+    "Java's security providers cannot run here; give the keys and CAs as files or PEM";
 
 /// Those of Java's client, including those that librdkafka shares.
 pub(super) static JAVA: &[Rule] = &[
@@ -35,7 +37,7 @@ pub(super) static JAVA: &[Rule] = &[
             "sasl.login.refresh.window.factor",
             "sasl.login.refresh.window.jitter",
         ],
-        "a token is renewed when a connection needs one and it is near its end",
+        "a token is always replaced after 80% of its life",
     ),
     ignored(
         &[
@@ -69,15 +71,23 @@ pub(super) static JAVA: &[Rule] = &[
         ASSERTION_DETAIL,
     ),
     ignored(
-        &[
-            "security.providers",
-            "ssl.keymanager.algorithm",
-            "ssl.provider",
-            "ssl.secure.random.implementation",
-            "ssl.trustmanager.algorithm",
-        ],
-        "it picks among Java's implementations of TLS",
+        &["ssl.secure.random.implementation"],
+        "random numbers always come from the system",
     ),
+    // Another provider or algorithm, such as SPIFFE's, has its own idea of whom to trust.
+    refused(&["security.providers", "ssl.provider"], JAVA_PROVIDERS).ignoring(&["SunJSSE"]),
+    refused(
+        &["ssl.keymanager.algorithm", "ssl.trustmanager.algorithm"],
+        JAVA_PROVIDERS,
+    )
+    .ignoring(&[
+        "PKIX",
+        "SunPKIX",
+        "X509",
+        "SunX509",
+        "NewSunX509",
+        "IbmX509",
+    ]),
     refused(
         &[
             "sasl.oauthbearer.assertion.file",
@@ -92,11 +102,17 @@ pub(super) static JAVA: &[Rule] = &[
     .unless(&[
         "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever",
         "org.apache.kafka.common.security.oauthbearer.ClientCredentialsJwtRetriever",
+        "org.apache.kafka.common.security.oauthbearer.FileJwtRetriever",
     ]),
     refused(
         &["sasl.login.class", "ssl.engine.factory.class"],
         "Java's classes cannot run here",
     ),
+    refused(
+        &["ssl.keystore.type", "ssl.truststore.type"],
+        "only JKS, PKCS12 and PEM files can be read, and their bytes tell which they are",
+    )
+    .unless(&["JKS", "PKCS12", "PEM"]),
 ];
 
 /// Those that only librdkafka has.
@@ -125,7 +141,6 @@ pub(super) static LIBRDKAFKA: &[Rule] = &[
         "only the system's roots are read; name other certificates in ssl.ca.location",
     )
     .unless(&["Root"]),
-    refused(&["ssl.crl.location"], "revocation lists are not checked"),
     refused(
         &["ssl.curves.list", "ssl.sigalgs.list"],
         "rustls's key exchanges and signatures cannot be narrowed",
@@ -149,4 +164,24 @@ pub(super) static LIBRDKAFKA: &[Rule] = &[
 ];
 
 /// Those that only librdkafka has, and that are names in the table.
-pub(super) const LIBRDKAFKA_IN_TABLE: &[&str] = &[];
+pub(super) const LIBRDKAFKA_IN_TABLE: &[&str] = &[
+    "enable.sasl.oauthbearer.unsecure.jwt",
+    "enable.ssl.certificate.verification",
+    "https.ca.location",
+    "https.ca.pem",
+    "sasl.mechanisms",
+    "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.config",
+    "sasl.oauthbearer.extensions",
+    "sasl.oauthbearer.method",
+    "sasl.password",
+    "sasl.username",
+    "ssl.ca.location",
+    "ssl.ca.pem",
+    "ssl.certificate.location",
+    "ssl.certificate.pem",
+    "ssl.crl.location",
+    "ssl.key.location",
+    "ssl.key.pem",
+];

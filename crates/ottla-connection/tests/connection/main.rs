@@ -1,12 +1,14 @@
 //! A connection against scripted peers, on a paused clock.
 
+mod session;
+
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::messages::api_versions_response::ApiVersion;
-use ottla_connection::{BoxFuture, Connection, Connector, Options, Peer, Stream, now};
+use ottla_connection::{BoxFuture, Connection, Connector, Options, Peer, Security, Stream, now};
 use ottla_protocol::messages::*;
 use ottla_protocol::{
     Api, Encodable, Failure, Kind, Produce, ProduceBatch, TopicName, TopicPartition,
@@ -82,6 +84,7 @@ fn offer() -> ApiVersionsResponse {
         ApiKey::Heartbeat,
         ApiKey::JoinGroup,
         ApiKey::Produce,
+        ApiKey::SaslHandshake,
     ];
     ApiVersionsResponse::default().with_api_keys(keys.map(up_to_3).into())
 }
@@ -89,9 +92,17 @@ fn offer() -> ApiVersionsResponse {
 async fn open_against<T>(
     script: impl AsyncFnOnce(&mut mpsc::UnboundedReceiver<Broker>) -> T,
 ) -> (Result<Connection, Failure>, T) {
+    open_secured(Security::default(), script).await
+}
+
+async fn open_secured<T>(
+    security: Security,
+    script: impl AsyncFnOnce(&mut mpsc::UnboundedReceiver<Broker>) -> T,
+) -> (Result<Connection, Failure>, T) {
     let (sender, mut brokers) = mpsc::unbounded_channel();
     let options = Options {
         connector: Arc::new(Scripted(sender)),
+        security,
         client_id: "test".into(),
         setup_timeout: Duration::from_secs(10),
         request_timeout: TIMEOUT,
