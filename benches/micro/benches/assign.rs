@@ -1,7 +1,7 @@
 //! Times the leader's job, from subscription bytes to assignment bytes, for 100,000 partitions and
-//! 1,000 members. Run it with `cargo bench -p ottla-group`. It fails if any case takes a second.
+//! 1,000 members. It fails if any case takes a second.
 
-#[path = "../tests/group/stage.rs"]
+#[path = "../../../crates/ottla-group/tests/group/stage.rs"]
 mod stage;
 
 use std::ops::Range;
