@@ -43,6 +43,7 @@ pub(crate) struct State {
     pub(crate) handshakes: Vec<(Option<String>, Option<Vec<u8>>)>,
     /// The message of each login, accepted or not.
     pub(crate) logins: Vec<String>,
+    pub(crate) largest_request: usize,
     pub(crate) renewals: usize,
     pub(crate) requests_without_session: usize,
     links: Vec<tokio::task::AbortHandle>,
@@ -119,6 +120,8 @@ impl Gateway {
         let mut session = Session::default();
         loop {
             let request = read_frame(&mut client).await?;
+            let largest = self.state().largest_request.max(request.len());
+            self.state().largest_request = largest;
             if let Some(reply) = self.answer(request, &mut session, &mut broker).await? {
                 write_frame(&mut client, &reply).await?;
             }

@@ -3,6 +3,7 @@
 
 mod certificates;
 mod gateway;
+mod hosted;
 mod mistakes;
 mod providers;
 mod real;

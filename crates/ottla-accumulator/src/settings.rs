@@ -27,6 +27,8 @@ pub struct Settings {
     pub max_buffered_records: Option<usize>,
     /// The most bytes in a request.
     pub max_request_size: usize,
+    /// No further batch joins a request that would grow beyond this.
+    pub full_request_size: usize,
     /// What each request spends on its client id and transactional id.
     pub id_bytes: usize,
     /// The most requests that one broker may have unanswered.

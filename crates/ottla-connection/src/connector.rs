@@ -42,6 +42,25 @@ pub struct Tcp {
     pub receive_buffer: Option<u32>,
 }
 
+impl Tcp {
+    fn socket_for(&self, ip: IpAddr) -> io::Result<TcpSocket> {
+        let socket = match ip {
+            IpAddr::V4(_) => TcpSocket::new_v4()?,
+            IpAddr::V6(_) => TcpSocket::new_v6()?,
+        };
+        if let Some(size) = self.send_buffer {
+            socket.set_send_buffer_size(size)?;
+        }
+        if let Some(size) = self.receive_buffer {
+            socket.set_recv_buffer_size(size)?;
+        }
+        socket.set_nodelay(true)?;
+        SockRef::from(&socket)
+            .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))?;
+        Ok(socket)
+    }
+}
+
 impl Connector for Tcp {
     fn resolve<'a>(&'a self, host: &'a str) -> BoxFuture<'a, io::Result<Vec<String>>> {
         Box::pin(async move {
@@ -57,21 +76,22 @@ impl Connector for Tcp {
     ) -> BoxFuture<'a, io::Result<Box<dyn Stream>>> {
         Box::pin(async move {
             let ip: IpAddr = address.parse().map_err(io::Error::other)?;
-            let socket = match ip {
-                IpAddr::V4(_) => TcpSocket::new_v4()?,
-                IpAddr::V6(_) => TcpSocket::new_v6()?,
-            };
-            if let Some(size) = self.send_buffer {
-                socket.set_send_buffer_size(size)?;
-            }
-            if let Some(size) = self.receive_buffer {
-                socket.set_recv_buffer_size(size)?;
-            }
-            socket.set_nodelay(true)?;
-            SockRef::from(&socket)
-                .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))?;
-            let stream = socket.connect(SocketAddr::new(ip, port)).await?;
+            let stream = self
+                .socket_for(ip)?
+                .connect(SocketAddr::new(ip, port))
+                .await?;
             Ok(Box::new(stream) as Box<dyn Stream>)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sockets_are_kept_alive() {
+        let socket = Tcp::default().socket_for([127, 0, 0, 1].into()).unwrap();
+        assert!(SockRef::from(&socket).keepalive().unwrap());
     }
 }

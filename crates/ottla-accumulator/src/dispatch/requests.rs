@@ -38,7 +38,7 @@ impl Dispatcher {
         let mut load = Load {
             broker: id,
             id: RequestId(self.next_request),
-            room: settings.max_request_size.saturating_sub(envelope),
+            room: settings.full_request_size.saturating_sub(envelope),
             batches: Vec::new(),
             has_zstd: false,
         };

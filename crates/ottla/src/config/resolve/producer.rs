@@ -12,6 +12,9 @@ use crate::{Acks, Compression, Config, Error, Partitioner, Result};
 
 const MAX_COMPRESSION_THREADS: usize = 4;
 
+/// Azure Event Hubs hangs up on a request of Java's default size, 1 MiB.
+const FULL_REQUEST_SIZE: usize = 1_000_000;
+
 impl Config {
     pub(crate) fn for_producer(
         &self,
@@ -39,6 +42,10 @@ impl Config {
             linger_yields: values.linger.is_none(),
             buffer_memory: at_least("buffer.memory", values.buffer_memory(), MIN_BUDGET)?,
             max_buffered_records: Some(values.max_buffered_records()).filter(|most| *most > 0),
+            full_request_size: values
+                .max_request_size
+                .unwrap_or(FULL_REQUEST_SIZE)
+                .min(MAX_BYTES),
             max_request_size: at_least("max.request.size", values.max_request_size(), 1)?
                 .min(MAX_BYTES),
             id_bytes,
