@@ -58,6 +58,7 @@ macro_rules! settings {
             $($(pub(crate) $method: Option<$stored>,)*)*
         }
 
+        #[cfg_attr(not(feature = "oidc"), allow(dead_code, reason = "some settings need features"))]
         impl Values {
             $($($(pub(crate) fn $method(&self) -> $stored {
                 let default = || Value::parse($default).expect("the table's defaults are valid");
