@@ -144,3 +144,32 @@ fn data_cut_in_half_is_an_error() {
         );
     }
 }
+
+#[test]
+fn lz4_is_read_in_every_form_of_frame() {
+    use std::io::Write;
+
+    use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
+
+    let input = [text(200_000), noise(70_000), vec![0; 900_000]].concat();
+    let frames = [
+        FrameInfo::new()
+            .block_size(BlockSize::Max4MB)
+            .content_checksum(true),
+        FrameInfo::new()
+            .block_size(BlockSize::Max64KB)
+            .block_mode(BlockMode::Linked),
+        FrameInfo::new()
+            .block_checksums(true)
+            .content_size(Some(input.len() as u64)),
+    ];
+    for frame in frames {
+        let mut encoder = FrameEncoder::with_frame_info(frame, Vec::new());
+        encoder.write_all(&input).unwrap();
+        let packed = encoder.finish().unwrap();
+        assert!(decompress(Codec::Lz4, &packed, input.len()).unwrap() == input);
+        let over = decompress(Codec::Lz4, &packed, input.len() - 1);
+        assert!(matches!(over, Err(Error::TooLarge(_))));
+        assert!(decompress(Codec::Lz4, &packed[..packed.len() - 1], 1 << 30).is_err());
+    }
+}
