@@ -11,6 +11,7 @@ use ottla_protocol::Failure;
 
 use super::Lane;
 use super::ledger::Failed;
+use super::spares::FateRef;
 
 /// Where a record is in the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,6 +36,8 @@ pub(crate) struct Ack {
 pub(crate) struct Fate {
     pub(crate) id: u64,
     pub(crate) lane: Arc<Lane>,
+    /// Where a thread keeps its spare reference. Neighbouring lanes have different places.
+    pub(super) shelf: u8,
     /// Written under the lane's lock, and final once the batch has left the lane.
     pub(super) records: AtomicU32,
     was_sent: AtomicBool,
@@ -63,7 +66,7 @@ struct Part {
 /// One record's claim on its batch's outcome.
 #[derive(Debug)]
 pub struct Receipt {
-    fate: Arc<Fate>,
+    fate: FateRef,
     timestamp: i64,
     index: u32,
     /// Where this receipt's waker is, so that polling again does not add another.
@@ -73,8 +76,10 @@ pub struct Receipt {
 impl Fate {
     pub(super) fn new(id: u64, lane: Arc<Lane>) -> Self {
         lane.backlog.fetch_add(1, Ordering::Relaxed);
+        let (topic, partition) = lane.id;
         Self {
             id,
+            shelf: (topic as u8).wrapping_mul(37).wrapping_add(partition as u8),
             lane,
             records: AtomicU32::new(0),
             was_sent: AtomicBool::new(false),
@@ -144,10 +149,10 @@ impl State {
 }
 
 impl Receipt {
-    #[inline]
-    pub(super) fn new(fate: Arc<Fate>, index: u32, timestamp: i64) -> Self {
+    #[inline(always)]
+    pub(super) fn new(fate: &Arc<Fate>, index: u32, timestamp: i64) -> Self {
         Self {
-            fate,
+            fate: FateRef::new(fate),
             timestamp,
             index,
             waker_slot: u32::MAX,
@@ -175,7 +180,7 @@ impl Receipt {
 
     /// Hands the receipt to `listener` once it has its outcome.
     pub fn listen(self, listener: impl FnOnce(Self) -> Leftover + Send + 'static) {
-        let fate = self.fate.clone();
+        let fate = Arc::clone(&self.fate);
         let mut state = lock(&fate.state);
         if state.part_of(self.index).is_none() {
             return state.listeners.push((self, Box::new(listener)));

@@ -2,13 +2,26 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ottla_memory::{Buffer, OVERHEAD, lock};
 use ottla_protocol::{Failure, TopicPartition};
 use ottla_records::{BodyWriter, NewRecord};
 
+use super::brief_lock::BriefLock;
 use super::{Blocked, Fate, Intake, Receipt};
+
+/// Senders may start to wait when one part in this many of the budget is still free.
+const WORTH_WAITING_FRACTION: usize = 8;
+
+/// The size of an older batch says nothing of the next, and wrong guesses for many partitions could
+/// use up the budget.
+const GUESS_HOLDS_FOR: Duration = Duration::from_secs(1);
+
+const PREFETCH_DISTANCE: usize = 256;
+/// Beyond this the processor sees the pattern by itself.
+const MOST_PREFETCHED: usize = 2048;
+const CACHE_LINE: usize = 64;
 
 /// A lane's place among all of a producer's: its topic's number and its partition.
 pub(crate) type LaneId = (u64, i32);
@@ -21,7 +34,7 @@ const NONE_OVERDUE: u64 = u64::MAX;
 #[derive(Debug)]
 #[repr(align(64))]
 pub(crate) struct Lane {
-    batches: Mutex<Batches>,
+    batches: BriefLock<Batches>,
     /// Rises when a sticky sender should move on: the open batch is full, gone or overdue.
     pub(super) turn: AtomicU32,
     /// How many batches have no outcome yet.
@@ -38,7 +51,8 @@ pub(crate) struct Lane {
 struct Batches {
     open: Option<RawBatch>,
     full: Vec<RawBatch>,
-    last_len: usize,
+    /// When the last batch opened, and how long it grew.
+    last: Option<(Instant, usize)>,
 }
 
 /// A batch as senders wrote it.
@@ -75,7 +89,7 @@ pub(super) struct Limits {
 impl Lane {
     pub(super) fn new(id: LaneId, place: TopicPartition) -> Self {
         Self {
-            batches: Mutex::default(),
+            batches: BriefLock::default(),
             turn: AtomicU32::new(0),
             backlog: AtomicU32::new(0),
             overdue: AtomicU64::new(NONE_OVERDUE),
@@ -96,15 +110,16 @@ impl Lane {
         limits: impl FnOnce() -> Result<Limits, Blocked>,
         since: impl FnOnce() -> Instant,
     ) -> Result<Receipt, Blocked> {
-        let mut batches = lock(&self.batches);
+        let mut batches = self.batches.lock();
         let open = match &mut batches.open {
             Some(open) if open.body.len() + record.max_len() <= open.room => open,
             _ => self.make_room(&mut batches, intake, record.max_len(), limits()?, since)?,
         };
         let index = open.writer.count();
         open.writer.append(&mut open.body, record);
+        prefetch_after(&open.body, record.max_len());
         open.fate.records.store(index + 1, Ordering::Relaxed);
-        let receipt = Receipt::new(open.fate.clone(), index, record.timestamp());
+        let receipt = Receipt::new(&open.fate, index, record.timestamp());
         // Only a record that is larger than a whole batch gets past `room`.
         if index + 1 >= intake.settings.batch_records || open.body.len() > open.room {
             self.hand_over(&mut batches, intake);
@@ -114,7 +129,7 @@ impl Lane {
 
     /// Tells the dispatcher that a caller is waiting for a record of this batch.
     pub(super) fn mark_awaited(self: &Arc<Self>, intake: &Intake, batch: u64) {
-        let mut batches = lock(&self.batches);
+        let mut batches = self.batches.lock();
         if let Some(open) = &mut batches.open
             && open.fate.id == batch
             && !std::mem::replace(&mut open.is_awaited, true)
@@ -126,7 +141,7 @@ impl Lane {
 
     /// Takes the full batches, oldest first, and with `close` the open one too.
     pub(crate) fn collect(&self, close: bool) -> (Vec<RawBatch>, Option<Glimpse>) {
-        let mut batches = lock(&self.batches);
+        let mut batches = self.batches.lock();
         if close {
             self.close(&mut batches);
         }
@@ -140,7 +155,8 @@ impl Lane {
 
     /// The length of the open batch's body.
     pub(crate) fn open_len(&self) -> usize {
-        lock(&self.batches)
+        self.batches
+            .lock()
             .open
             .as_ref()
             .map_or(0, |open| open.body.len())
@@ -148,7 +164,7 @@ impl Lane {
 
     /// Sends sticky senders elsewhere, because this open batch is ready to leave and may be stuck.
     pub(crate) fn mark_overdue(&self, batch: u64) {
-        let batches = lock(&self.batches);
+        let batches = self.batches.lock();
         if batches
             .open
             .as_ref()
@@ -179,21 +195,38 @@ impl Lane {
     ) -> Result<&'a mut RawBatch, Blocked> {
         let since = since();
         let room = intake.room_for(since).saturating_sub(OVERHEAD);
-        let take = |len| (len <= room).then(|| intake.budget.try_take(len)).flatten();
+        let take = |len| {
+            let buffer = (len <= room).then(|| intake.budget.try_take(len));
+            buffer.flatten().ok_or(Blocked::Room(len + OVERHEAD))
+        };
+        // Up to this size a sender waits for the buffer that it wants. Settling for whatever is free
+        // would shrink the batches just when the producer is at its limit.
+        let worth_waiting_for = intake.budget.limit() / WORTH_WAITING_FRACTION;
+
         if let Some(open) = &mut batches.open {
-            if open.grow(record_len, limits.body_len, take) {
-                return Ok(batches.open.as_mut().expect("it has just grown"));
+            let needed = open.body.len() + record_len;
+            let wanted = (needed + needed / 2)
+                .next_power_of_two()
+                .min(limits.body_len);
+            match (needed <= limits.body_len).then(|| take(wanted)) {
+                Some(Ok(larger)) => {
+                    open.move_to(larger, limits.body_len);
+                    return Ok(batches.open.as_mut().expect("it has just grown"));
+                }
+                Some(Err(blocked)) if wanted <= worth_waiting_for && limits.reserved.is_none() => {
+                    return Err(blocked);
+                }
+                _ => self.hand_over(batches, intake),
             }
-            self.hand_over(batches, intake);
         }
 
-        // Guessing from the last batch saves copies. With many partitions, wrong guesses alone
-        // could use up the budget.
-        let guess = (batches.last_len + batches.last_len / 8).min(limits.body_len);
-        let guess = if guess <= room / 2 { guess } else { 0 };
+        let guess = batches
+            .guess(since)
+            .min(limits.body_len)
+            .min(worth_waiting_for);
         let body = match limits.reserved {
             Some(reserved) => intake.budget.take(reserved),
-            None => take(guess.max(record_len)).ok_or(Blocked::Room(record_len + OVERHEAD))?,
+            None => take(guess.max(record_len))?,
         };
         Ok(batches.open.insert(RawBatch {
             fate: intake.open_batch(self, since).map_err(Blocked::Failed)?,
@@ -213,7 +246,7 @@ impl Lane {
 
     fn close(&self, batches: &mut Batches) {
         if let Some(open) = batches.open.take() {
-            batches.last_len = open.body.len();
+            batches.last = Some((open.since, open.body.len()));
             batches.full.push(open);
             self.overdue.store(NONE_OVERDUE, Ordering::Relaxed);
             self.turn.fetch_add(1, Ordering::Relaxed);
@@ -221,24 +254,33 @@ impl Lane {
     }
 }
 
-impl RawBatch {
-    /// Moves the body to a larger buffer, unless the batch is full or `take` has none.
-    fn grow(
-        &mut self,
-        record_len: usize,
-        max_len: usize,
-        take: impl FnOnce(usize) -> Option<Buffer>,
-    ) -> bool {
-        let needed = self.body.len() + record_len;
-        if needed > max_len {
-            return false;
+impl Batches {
+    /// The size that the next batch is likely to reach. Starting there saves copies. Sizes are
+    /// powers of two, so that the pool has a buffer to fit and no fresh pages are faulted in.
+    fn guess(&self, now: Instant) -> usize {
+        match self.last {
+            Some((opened, len)) if now < opened + GUESS_HOLDS_FOR => {
+                (len + len / 8).next_power_of_two()
+            }
+            _ => 0,
         }
-        let Some(mut larger) = take((2 * needed).min(max_len)) else {
-            return false;
-        };
+    }
+}
+
+impl RawBatch {
+    fn move_to(&mut self, mut larger: Buffer, max_len: usize) {
         larger.extend_from_slice(&self.body);
         self.room = larger.capacity().min(max_len);
         self.body = larger;
-        true
+    }
+}
+
+/// Asks for the memory that the next records will take. A lock waits for earlier stores, so each
+/// cache miss would otherwise be paid in full.
+#[inline(always)]
+fn prefetch_after(body: &[u8], record_len: usize) {
+    let next = body.as_ptr_range().end.wrapping_add(PREFETCH_DISTANCE);
+    for offset in (0..record_len.min(MOST_PREFETCHED)).step_by(CACHE_LINE) {
+        branches::prefetch_write_data::<u8, 0>(next.wrapping_add(offset));
     }
 }

@@ -1,5 +1,6 @@
 //! The half of the producer that sending threads share with the dispatcher.
 
+mod brief_lock;
 mod fate;
 mod group;
 mod inbox;
@@ -8,6 +9,7 @@ mod ledger;
 mod lookup;
 mod outcomes;
 mod room;
+mod spares;
 mod sticky;
 mod topic;
 

@@ -1,6 +1,7 @@
 //! Sending to one topic.
 
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use ottla_accumulator::{Blocked, Receipt, Sticky};
@@ -58,7 +59,7 @@ impl Topic {
             match self.append(&record, now) {
                 Ok(receipt) => {
                     if receipt.index().is_multiple_of(SENDS_PER_BUDGET_UNIT) {
-                        coop::consume_budget().await;
+                        spend_budget_unit();
                     }
                     return Ok(Delivery(receipt));
                 }
@@ -205,4 +206,12 @@ fn timestamp_of(record: &Record<'_>, now: impl FnOnce() -> i64) -> Result<i64, B
 fn negative(what: &str, value: i64) -> Blocked {
     let message = format!("a record's {what} cannot be negative, and is {value}");
     Blocked::Failed(Failure::new(Kind::InvalidRecord, message))
+}
+
+/// Never yields: the record is queued, and a future that was dropped now would not say so.
+#[cold]
+fn spend_budget_unit() {
+    if let Poll::Ready(unit) = coop::poll_proceed(&mut Context::from_waker(Waker::noop())) {
+        unit.made_progress();
+    }
 }
