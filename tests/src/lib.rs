@@ -4,6 +4,8 @@
 //! [`Setup`]: one in memory on a paused clock, and an ignored one on real brokers.
 
 mod logs;
+#[cfg(doctest)]
+mod manual;
 mod setup;
 mod stage;
 

@@ -58,6 +58,7 @@ struct Details {
     offset: Option<i64>,
     outcome: Option<Outcome>,
     unanswered: bool,
+    is_fatal: bool,
     is_passing: bool,
     cause: Option<Arc<dyn Error + Send + Sync>>,
 }
@@ -75,6 +76,7 @@ impl Failure {
             offset: None,
             outcome: None,
             unanswered: false,
+            is_fatal: false,
             is_passing: false,
             cause: None,
         }))
@@ -120,6 +122,11 @@ impl Failure {
     /// Records that the request left this process, so that the broker may have acted on it.
     pub fn unanswered(self) -> Self {
         self.with(|details| details.unanswered = true)
+    }
+
+    /// Records that whoever reports this has stopped for good.
+    pub fn fatal(self) -> Self {
+        self.with(|details| details.is_fatal = true)
     }
 
     /// Records that the request never left, although one that it waited for may have.
@@ -194,6 +201,11 @@ impl Failure {
     /// Whether the broker may have acted on the request.
     pub fn is_unanswered(&self) -> bool {
         self.0.unanswered
+    }
+
+    /// Whether whoever reported this has stopped for good.
+    pub fn is_fatal(&self) -> bool {
+        self.0.is_fatal || matches!(self.kind(), Kind::Closed | Kind::Fenced)
     }
 
     /// Whether the same request may succeed later.

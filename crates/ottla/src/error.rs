@@ -155,6 +155,11 @@ impl Error {
         self.kind() == ErrorKind::Aborted
     }
 
+    /// Whether the producer or consumer has stopped for good, so that every later call fails too.
+    pub fn is_fatal(&self) -> bool {
+        self.failure.is_fatal()
+    }
+
     /// How many records were not confirmed, for an error about several.
     pub fn undelivered(&self) -> Option<Undelivered> {
         self.undelivered.as_deref().copied()

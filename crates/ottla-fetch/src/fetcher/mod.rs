@@ -267,7 +267,7 @@ impl Fetcher {
 
     /// Stops fetching and delivering for good. Every later poll gives `failure`; commits go on.
     pub fn stop(&mut self, failure: Failure) {
-        self.fatal.get_or_insert(failure);
+        self.fatal.get_or_insert(failure.fatal());
         self.partitions.values_mut().for_each(Partition::rewind);
         self.suspend(true);
         self.application_cue = true;

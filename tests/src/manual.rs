@@ -1,0 +1,16 @@
+//! Compiles the samples of the README and the manual.
+
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[doc = include_str!("../../docs/producing.md")]
+struct Producing;
+
+#[doc = include_str!("../../docs/consuming.md")]
+struct Consuming;
+
+#[doc = include_str!("../../docs/transactions.md")]
+struct Transactions;
+
+#[doc = include_str!("../../docs/testing.md")]
+struct Testing;
