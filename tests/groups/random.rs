@@ -2,8 +2,6 @@
 //!
 //! `OTTLA_SEEDS=100..5000` runs other seeds than the first few.
 
-use std::ops::Range;
-
 use anyhow::{Context, ensure};
 use fastrand::Rng;
 use ottla::Client;
@@ -31,21 +29,13 @@ struct Run<'a> {
 #[test]
 fn members_that_come_and_go_under_faults_skip_nothing_and_never_share_a_partition() -> Result<()> {
     let mut failures = Vec::new();
-    for seed in seeds()? {
+    for seed in ottla_tests::seeds(0..24)? {
         let setup = Setup::new().brokers(3);
         let outcome = setup.run_embedded(async |stage| Run::new(stage, seed).play().await);
         failures.extend(outcome.err().map(|error| format!("seed {seed}: {error:#}")));
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
-}
-
-fn seeds() -> Result<Range<u64>> {
-    let Ok(text) = std::env::var("OTTLA_SEEDS") else {
-        return Ok(0..24);
-    };
-    let (first, end) = text.split_once("..").context("OTTLA_SEEDS is a range")?;
-    Ok(first.parse()?..end.parse()?)
 }
 
 impl<'a> Run<'a> {

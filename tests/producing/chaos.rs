@@ -20,11 +20,10 @@ const TOO_LARGE: usize = 3000;
 /// A send's outcome, and how long that took.
 type Report = (ottla::Result<Written>, Duration);
 
-/// `OTTLA_SEEDS=5000` tries more than the usual few.
+/// `OTTLA_SEEDS=100..5000` runs other seeds than the usual few.
 #[test]
 fn every_outcome_is_true_and_on_time() -> Result<()> {
-    let seeds = std::env::var("OTTLA_SEEDS").map_or(Ok(60), |count| count.parse())?;
-    for seed in 0..seeds {
+    for seed in ottla_tests::seeds(0..60)? {
         let version = Version::ALL[seed as usize % Version::ALL.len()];
         let setup = Setup::new().brokers(3).version(version);
         let run = setup.run_embedded(async |stage| run(stage, Rng::with_seed(seed)).await);

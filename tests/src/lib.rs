@@ -6,12 +6,14 @@
 mod logs;
 #[cfg(doctest)]
 mod manual;
+mod seeds;
 mod setup;
 mod stage;
 
 pub use anyhow::Result;
 pub use logs::Logs;
 pub use ottla_rig::Version;
+pub use seeds::seeds;
 pub use setup::Setup;
 pub use stage::{LostReplies, Stage, Stored};
 

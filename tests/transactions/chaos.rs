@@ -37,7 +37,7 @@ const OTHER_APIS: [Api; 7] = [
 
 #[test]
 fn each_record_is_copied_once_whatever_goes_wrong() -> Result<()> {
-    for seed in seeds()? {
+    for seed in ottla_tests::seeds(QUICK_SEEDS)? {
         let mut rng = Rng::with_seed(seed);
         let (setup, ownership) = choose_setup(&mut rng);
         eprintln!("seed {seed}: {ownership:?} on {setup:?}");
@@ -46,14 +46,6 @@ fn each_record_is_copied_once_whatever_goes_wrong() -> Result<()> {
             .with_context(|| format!("seed {seed}"))?;
     }
     Ok(())
-}
-
-fn seeds() -> Result<Range<u64>> {
-    let Ok(range) = std::env::var("OTTLA_SEEDS") else {
-        return Ok(QUICK_SEEDS);
-    };
-    let (first, end) = range.split_once("..").context("OTTLA_SEEDS is a..b")?;
-    Ok(first.parse()?..end.parse()?)
 }
 
 fn choose_setup(rng: &mut Rng) -> (Setup, Ownership) {

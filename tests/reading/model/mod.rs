@@ -5,7 +5,6 @@
 mod ledger;
 mod troubles;
 
-use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -27,7 +26,7 @@ const STEPS: usize = 120;
 
 #[test]
 fn nothing_is_skipped_doubled_or_stuck() -> Result<()> {
-    for seed in seeds()? {
+    for seed in ottla_tests::seeds(0..60)? {
         let mut rng = Rng::with_seed(seed);
         let version = pick(&mut rng, [Version::V2_4, Version::V4_4]);
         let setup = Setup::new().version(version).brokers(3).follower_fetching();
@@ -35,14 +34,6 @@ fn nothing_is_skipped_doubled_or_stuck() -> Result<()> {
         played.with_context(|| format!("seed {seed}"))?;
     }
     Ok(())
-}
-
-fn seeds() -> Result<Range<u64>> {
-    let Ok(range) = std::env::var("OTTLA_SEEDS") else {
-        return Ok(0..60);
-    };
-    let (first, end) = range.split_once("..").context("OTTLA_SEEDS is no range")?;
-    Ok(first.parse()?..end.parse()?)
 }
 
 fn pick<T, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {

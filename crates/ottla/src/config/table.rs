@@ -234,7 +234,7 @@ settings! {
         /// The longest that wait gets.
         retry_backoff_max(Duration) -> Duration, "retry.backoff.max.ms" = "1000";
         /// How long the cluster must deny a topic before it is reported missing. One that is being
-        /// created is denied for a moment too.
+        /// created is denied for a moment too. Unset, a producer that may create topics waits 15 s.
         topic_propagation(Duration) -> Duration, "topic.metadata.propagation.max.ms" = "3000";
         /// Whether a missing topic may be created by sending to it, where the broker allows that.
         /// Consumers never create topics.

@@ -15,6 +15,9 @@ const MAX_COMPRESSION_THREADS: usize = 4;
 /// Azure Event Hubs hangs up on a request of Java's default size, 1 MiB.
 const FULL_REQUEST_SIZE: usize = 1_000_000;
 
+/// A busy broker can take this long to create a topic, and says only that it is missing meanwhile.
+const TOPIC_CREATION_TIME: Duration = Duration::from_secs(15);
+
 impl Config {
     pub(crate) fn for_producer(
         &self,
@@ -54,7 +57,10 @@ impl Config {
             delivery_timeout: self.delivery_limit()?,
             retries: u32::try_from(values.retries()).unwrap_or(u32::MAX),
             retry: self.retry(),
-            topic_propagation: values.topic_propagation(),
+            topic_propagation: match values.topic_propagation {
+                None if values.allow_auto_create_topics() => TOPIC_CREATION_TIME,
+                _ => values.topic_propagation(),
+            },
             topic_max_idle: values.topic_max_idle(),
             compression: self.codec(values.compression(), level)?,
             topic_compression: by_topic.collect::<Result<_>>()?,
