@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context, Result};
 use ottla::{Acks, Client, Compression, Config, Connecting, Connector, Record, Socket, Token};
 use ottla_rig::{Codec, Isolation, NewRecord, NewTopic, PASSWORD, Secured, USERNAME};
+use tokio::io::{self, DuplexStream};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -62,18 +63,36 @@ async fn every_mechanism_works_in_both_dialects_with_and_without_tls() -> Result
     Ok(())
 }
 
-/// Counts the sockets that reach the broker.
+/// Counts the sockets that reach the broker, and those on which it hangs up.
 #[derive(Clone, Default)]
-struct Counting(Arc<AtomicUsize>);
+struct Counting {
+    opened: Arc<AtomicUsize>,
+    hung_up: Arc<AtomicUsize>,
+}
 
 impl Connector for Counting {
     fn connect<'a>(&'a self, host: &'a str, port: u16) -> Connecting<'a, Box<dyn Socket>> {
         Box::pin(async move {
             let stream = TcpStream::connect((host, port)).await?;
             stream.set_nodelay(true)?;
-            self.0.fetch_add(1, Ordering::Relaxed);
-            Ok(Box::new(stream) as Box<dyn Socket>)
+            self.opened.fetch_add(1, Ordering::Relaxed);
+            let (client_end, relay_end) = io::duplex(1 << 20);
+            tokio::spawn(relay(relay_end, stream, self.hung_up.clone()));
+            Ok(Box::new(client_end) as Box<dyn Socket>)
         })
+    }
+}
+
+async fn relay(client: DuplexStream, broker: TcpStream, hung_up: Arc<AtomicUsize>) {
+    let (mut from_client, mut to_client) = io::split(client);
+    let (mut from_broker, mut to_broker) = broker.into_split();
+    tokio::select! {
+        biased;
+        _ = io::copy(&mut from_client, &mut to_broker) => {}
+        copied = io::copy(&mut from_broker, &mut to_client) => {
+            let has_client_left = copied.is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+            hung_up.fetch_add(usize::from(!has_client_left), Ordering::Relaxed);
+        }
     }
 }
 
@@ -92,7 +111,6 @@ async fn outlast_sessions(config: Config, acks: Acks) -> Result<()> {
         .build()?;
     read(&mut consumer, 1).await?;
     consumer.commit().await?;
-    let opened = sockets.0.load(Ordering::Relaxed);
 
     let mut numbers = 0..;
     for (idle, busy) in [(0, 7), (4, 1)] {
@@ -111,10 +129,12 @@ async fn outlast_sessions(config: Config, acks: Acks) -> Result<()> {
         }
     }
     assert_eq!(
-        sockets.0.load(Ordering::Relaxed),
-        opened,
+        sockets.hung_up.load(Ordering::Relaxed),
+        0,
         "a connection was lost"
     );
+    // Seven kinds of request have a socket each. Replacing them at every renewal would take 28.
+    assert!(sockets.opened.load(Ordering::Relaxed) < 14);
     producer.close().await?;
     Ok(consumer.close().await?)
 }
@@ -164,7 +184,7 @@ async fn a_token_for_another_principal_costs_a_connection_and_no_record() -> Res
         count += 1;
     }
     assert_eq!(offsets.len(), count);
-    assert!(sockets.0.load(Ordering::Relaxed) > 3);
+    assert!(sockets.opened.load(Ordering::Relaxed) > 3);
     Ok(())
 }
 
