@@ -11,9 +11,15 @@ use super::batch::Flight;
 use super::{Dispatcher, Output, RequestId};
 use crate::intake::{Ack, LaneId};
 
-/// A reply's entries by topic name, topic id and partition. Each version leaves one of the first two
-/// empty.
-type Answers<'a> = BTreeMap<(&'a str, Uuid, i32), &'a PartitionProduceResponse>;
+/// A reply's entries by topic and partition.
+type Answers<'a> = BTreeMap<(TopicKey<'a>, i32), &'a PartitionProduceResponse>;
+
+/// A topic, as the reply's version names it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum TopicKey<'a> {
+    Id(Uuid),
+    Name(&'a str),
+}
 
 /// One batch of a request that has been answered.
 #[derive(Debug, Clone, Copy)]
@@ -49,8 +55,10 @@ impl Dispatcher {
                 continue;
             };
             let place = partition.lane.place.clone();
-            let by_name = answers.get(&(place.topic.as_str(), Uuid::nil(), place.partition));
-            let answer = by_name.or(answers.get(&("", topic_id, place.partition)));
+            let keys = [TopicKey::Id(topic_id), TopicKey::Name(place.topic.as_str())];
+            let answer = keys
+                .into_iter()
+                .find_map(|key| answers.get(&(key, place.partition)));
             let sent = Sent {
                 lane,
                 index,
@@ -104,10 +112,12 @@ impl Dispatcher {
 fn index_answers(response: &ProduceResponse) -> Answers<'_> {
     let mut answers = Answers::new();
     for topic in &response.responses {
+        let key = match topic.topic_id.is_nil() {
+            true => TopicKey::Name(topic.name.as_str()),
+            false => TopicKey::Id(topic.topic_id),
+        };
         for answer in &topic.partition_responses {
-            let known = answers
-                .entry((topic.name.as_str(), topic.topic_id, answer.index))
-                .or_insert(answer);
+            let known = answers.entry((key, answer.index)).or_insert(answer);
             // Of two answers for one partition, a success is the one not to be trusted.
             if known.error_code == 0 {
                 *known = answer;
