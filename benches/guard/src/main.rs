@@ -13,12 +13,13 @@ use ottla_bench::{Built, Client, Driver, Payload};
 use ottla_bench_job::{Job, Mode};
 use ottla_testkit::Cluster;
 use tempfile::NamedTempFile;
+use tokio::runtime::Runtime;
 
 /// The most instructions that a record of 100 B may take, with the driver's own loop.
 ///
-/// Each is about a fifth above what x86-64 takes, because the count depends on the compiler and on
+/// Each is about 15% above what x86-64 takes, because the count depends on the compiler and on
 /// the `memcpy` that the C library picks. Lower a ceiling when its path gets cheaper.
-const CEILINGS: [(Path, u64); 3] = [(Path::Send, 1), (Path::SendKeyed, 1), (Path::Poll, 1)];
+const CEILINGS: [(Path, u64); 3] = [(Path::Send, 890), (Path::SendKeyed, 960), (Path::Poll, 340)];
 
 const SIZES: [usize; 2] = [50_000, 150_000];
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -38,6 +39,9 @@ struct Counter {
 }
 
 fn main() -> Result<()> {
+    // The embedded cluster runs on its workers, while this thread blocks on the driver.
+    let runtime = Runtime::new()?;
+    let _entered = runtime.enter();
     let counter = Counter {
         built: Built::locate()?,
         payload: Payload::letters(100),
