@@ -7,7 +7,7 @@ use ottla::{
     Client, Config, Consumer, Delivery, Producer, Record, Start, Topic, TransactionalProducer,
     TransactionalTopic,
 };
-use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, in_tasks, run, send_each};
+use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, in_tasks, run};
 use tokio::runtime::Handle;
 
 const OFFERS: &[Need] = &[
@@ -90,6 +90,15 @@ impl Sender for Writer {
         Ok(topic.send(record(item, self.headers)).await?)
     }
 
+    /// The loop that a user would write, without a future of the driver's around each send.
+    async fn send_each(&mut self, items: impl Iterator<Item = Item>) -> Result<()> {
+        for item in items {
+            let topic = &self.topics[item.topic];
+            topic.send(record(item, self.headers)).await?;
+        }
+        Ok(())
+    }
+
     async fn flush(&mut self) -> Result<()> {
         if let Kind::Plain(producer) = &self.producer {
             producer.flush().await?;
@@ -124,7 +133,7 @@ impl Sender for Writer {
                 topics: self.topics.clone(),
                 producer: Kind::Plain(producer.clone()),
             };
-            async move { send_each(&mut writer, share).await }
+            async move { writer.send_each(share).await }
         };
         in_tasks(shares, task).await
     }

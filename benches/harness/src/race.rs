@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use procfs::{CpuInfo, Current};
 
 use crate::cluster::{Cluster, data_folder};
@@ -63,9 +63,8 @@ pub fn race(options: &Options) -> Result<()> {
         }
         for (workload, field) in stage {
             let heat = run_heat(options, &built, &mut cluster, workload, field);
-            results
-                .heats
-                .push(heat.with_context(|| workload.name.clone())?);
+            let heat = heat.or_else(|error| abandon(&mut cluster, workload, field, &error))?;
+            results.heats.push(heat);
             // After each, so that a race that is cut short keeps what it has.
             save(&results, &output)?;
         }
@@ -126,6 +125,9 @@ fn run_heat(
     field: &[Variant],
 ) -> Result<Heat> {
     let mut trial = Trial::prepare(options, built, cluster, workload)?;
+    if workload.meets_a_cold_broker() {
+        trial.run(Variant::HELPER, false)?;
+    }
     let mut entries: Vec<_> = field.iter().copied().map(Entry::new).collect();
     let repeats = if workload.figure == Metric::StartMs {
         STARTS_PER_ROUND
@@ -143,6 +145,22 @@ fn run_heat(
         }
     }
     trial.finish()?;
+    Ok(Heat::new(workload, entries))
+}
+
+/// Shows a workload that could not be run as failed, so that the others run if the cluster lives.
+fn abandon(
+    cluster: &mut Cluster,
+    workload: &Workload,
+    field: &[Variant],
+    error: &Error,
+) -> Result<Heat> {
+    eprintln!("{}: {error:#}", workload.name);
+    cluster.steward.check_reach()?;
+    let mut entries: Vec<_> = field.iter().copied().map(Entry::new).collect();
+    for entry in &mut entries {
+        entry.add(Outcome::Failed(format!("the harness: {error:#}")));
+    }
     Ok(Heat::new(workload, entries))
 }
 

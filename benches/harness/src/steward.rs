@@ -32,10 +32,13 @@ impl Steward {
             prefix: format!("ottla-bench-{:08x}", fastrand::u32(..)),
             names_made: 0,
         };
-        let servers = connection.bootstrap.join(",");
-        let reached = steward.ask("brokers", &[]);
-        reached.with_context(|| format!("cannot reach Kafka at {servers}"))?;
+        steward.check_reach()?;
         Ok(steward)
+    }
+
+    pub(crate) fn check_reach(&mut self) -> Result<()> {
+        self.ask("brokers", &[]).context("cannot reach Kafka")?;
+        Ok(())
     }
 
     /// A name that nothing else on the cluster has.

@@ -14,8 +14,7 @@ use crate::variant::Variant;
 use crate::workload::Workload;
 use crate::{Built, Client, Driver, Options};
 
-/// More partitions take so long to create that producers share them, up to `MOST_SHARED_BYTES`.
-const MOST_FRESH_PARTITIONS: usize = 100;
+/// A wide workload's producers share its topics until they hold this much.
 const MOST_SHARED_BYTES: usize = 2 << 30;
 /// `Driver.java` has the same number.
 const WARMUP_PARTITIONS: i32 = 6;
@@ -116,7 +115,7 @@ impl<'a> Trial<'a> {
             return Ok(Log::EMPTY);
         }
         // What a killed client sent last may still be on its way into the log.
-        if self.workload.partitions() > MOST_FRESH_PARTITIONS && !self.is_spoilt {
+        if self.workload.is_wide() && !self.is_spoilt {
             let log = self.log()?;
             if log.bytes.is_some_and(|bytes| bytes < MOST_SHARED_BYTES) {
                 return Ok(log);

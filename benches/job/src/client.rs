@@ -34,12 +34,17 @@ pub trait Sender: Sized {
         self.confirm(delivery).await
     }
 
-    /// Queues several records of one topic.
-    async fn send_all(&mut self, items: Take<&mut Items>) -> Result<()> {
+    /// Queues the records with one plain send each.
+    async fn send_each(&mut self, items: impl Iterator<Item = Item>) -> Result<()> {
         for item in items {
             self.send(item).await?;
         }
         Ok(())
+    }
+
+    /// Queues several records of one topic, in one call if the client has one.
+    async fn send_all(&mut self, items: Take<&mut Items>) -> Result<()> {
+        self.send_each(items).await
     }
 
     /// Queues each share from a task of its own.

@@ -20,4 +20,4 @@ pub use items::{Item, Items};
 pub use job::{Codec, Job, Mode, Need, PREFIX, Runtime, Style};
 pub use report::{READY, Report};
 pub use run::run;
-pub use sending::{in_tasks, send_each};
+pub use sending::in_tasks;

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::task::{JoinSet, spawn_blocking};
 
-use crate::{Item, Items, Job, Mode, Sender, Style};
+use crate::{Items, Job, Mode, Sender, Style};
 
 /// Sends the records in the job's style, and waits until all are acknowledged.
 pub(crate) async fn send(sender: &mut impl Sender, job: &Job, mut items: Items) -> Result<()> {
     match job.style {
         Style::Plain if job.rate > 0 => send_paced(sender, job, items, Instant::now()).await?,
-        Style::Plain => send_each(sender, items).await?,
+        Style::Plain => sender.send_each(items).await?,
         Style::Awaited => send_and_confirm(sender, items, job.stride).await?,
         Style::Tasks => sender.send_in_tasks(items.shares(job.stride)).await?,
         Style::SendAll => {
@@ -28,14 +28,6 @@ pub(crate) async fn send(sender: &mut impl Sender, job: &Job, mut items: Items) 
         }
     }
     sender.flush().await
-}
-
-/// Queues the records with one plain send each.
-pub async fn send_each(sender: &mut impl Sender, items: impl Iterator<Item = Item>) -> Result<()> {
-    for item in items {
-        sender.send(item).await?;
-    }
-    Ok(())
 }
 
 /// Runs a task for each share, and waits for them all.
@@ -87,7 +79,9 @@ pub(crate) async fn send_paced<S: Sender>(
         } else {
             tokio::time::sleep_until(due.into()).await;
         }
-        send_each(sender, items.by_ref().take(per_millisecond)).await?;
+        sender
+            .send_each(items.by_ref().take(per_millisecond))
+            .await?;
         sender.tick().await?;
         sent += per_millisecond;
     }

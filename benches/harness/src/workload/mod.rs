@@ -72,11 +72,14 @@ impl Workload {
         Ok(all)
     }
 
-    /// Makes a broker write and read.
+    /// Makes a broker write and read, and create the topics of its two kinds of coordinator.
     pub(crate) fn warmup(scale: f64) -> Self {
         let mut warmup = catalogue::plain();
         warmup.job.mode = Mode::Consume;
         warmup.job.records = 5_000_000;
+        warmup.job.style = Style::Transactions;
+        warmup.job.group = true;
+        warmup.job.stride = 100_000;
         warmup.scale(scale);
         warmup
     }
@@ -100,6 +103,11 @@ impl Workload {
         self.topics * self.job.partitions as usize
     }
 
+    /// Whether its partitions are too many to create for each run.
+    pub(crate) fn is_wide(&self) -> bool {
+        self.partitions() > 100
+    }
+
     /// Whether its records are all written before its consumers start.
     pub(crate) fn has_backlog(&self) -> bool {
         self.job.mode == Mode::Consume && self.job.rate == 0
@@ -116,6 +124,12 @@ impl Workload {
 
     pub(crate) fn compares_size(&self) -> bool {
         self.job.mode == Mode::Produce && self.job.codec != Codec::None
+    }
+
+    /// Whether its first run would pay for what the broker's warm-up leaves out.
+    pub(crate) fn meets_a_cold_broker(&self) -> bool {
+        let opens_many_logs = self.job.mode == Mode::Produce && self.is_wide();
+        self.route == Route::Tls || self.compares_size() || opens_many_logs
     }
 
     fn answers_to(&self, name: &str) -> bool {

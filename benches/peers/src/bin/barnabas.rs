@@ -7,7 +7,7 @@ use anyhow::Result;
 use barnabas_client::producer::CompressionCodec;
 use barnabas_tokio::{Consumer, EARLIEST, IsolationLevel, Producer, ProducerRecord, Tokio};
 use bytes::Bytes;
-use ottla_bench_job::{Codec, Item, Items, Job, Need, Receiver, Sender, run, send_each};
+use ottla_bench_job::{Codec, Item, Items, Job, Need, Receiver, Sender, run};
 
 const CLIENT_ID: &str = "bench";
 
@@ -67,7 +67,7 @@ impl Sender for Writer {
 
     async fn transact(&mut self, items: Take<&mut Items>) -> Result<()> {
         self.producer.begin_transaction()?;
-        send_each(self, items).await?;
+        self.send_each(items).await?;
         self.flush().await?;
         Ok(self.producer.commit_transaction().await?)
     }

@@ -13,7 +13,7 @@ use confluent_kafka::consumer::{Consumer, ConsumerConfig, KafkaConsumer};
 use confluent_kafka::producer::{
     KafkaProducer, Producer, ProducerConfig, ProducerRecord, RecordMetadata,
 };
-use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, in_tasks, run, send_each};
+use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, in_tasks, run};
 use ottla_bench_peers::{POLL_TIMEOUT, java_consumer_properties, java_producer_properties};
 
 const OFFERS: &[Need] = &[
@@ -80,14 +80,14 @@ impl Sender for Writer {
     async fn send_in_tasks(&mut self, shares: Vec<Items>) -> Result<()> {
         let task = |share| {
             let mut writer = self.clone();
-            async move { send_each(&mut writer, share).await }
+            async move { writer.send_each(share).await }
         };
         in_tasks(shares, task).await
     }
 
     async fn transact(&mut self, items: Take<&mut Items>) -> Result<()> {
         self.producer.begin_transaction()?;
-        send_each(self, items).await?;
+        self.send_each(items).await?;
         Ok(self.producer.commit_transaction().await?)
     }
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use kacrab::common::TopicPartition;
 use kacrab::consumer::Consumer;
 use kacrab::producer::{Producer, ProducerRecord, SendFuture};
-use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, Style, in_tasks, run, send_each};
+use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, Style, in_tasks, run};
 use ottla_bench_peers::{
     POLL_TIMEOUT, java_consumer_properties, java_producer_properties, shared_topic_names,
 };
@@ -126,14 +126,14 @@ impl Sender for Writer {
         let window_bytes = WINDOW_BYTES / shares.len();
         let task = |share| {
             let mut writer = Self::new(self.job, Arc::clone(&self.producer), window_bytes);
-            async move { send_each(&mut writer, share).await }
+            async move { writer.send_each(share).await }
         };
         in_tasks(shares, task).await
     }
 
     async fn transact(&mut self, items: Take<&mut Items>) -> Result<()> {
         self.producer.begin_transaction()?;
-        send_each(self, items).await?;
+        self.send_each(items).await?;
         Ok(self.producer.commit_transaction().await?)
     }
 }

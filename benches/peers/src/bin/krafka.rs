@@ -7,9 +7,7 @@ use bytes::Bytes;
 use krafka::consumer::{AutoOffsetReset, Consumer};
 use krafka::producer::{DeliveryHandle, Producer};
 use krafka::{Compression, Kafka, Record};
-use ottla_bench_job::{
-    Codec, Item, Items, Job, Mode, Need, Receiver, Sender, in_tasks, run, send_each,
-};
+use ottla_bench_job::{Codec, Item, Items, Job, Mode, Need, Receiver, Sender, in_tasks, run};
 use ottla_bench_peers::POLL_TIMEOUT;
 
 const OFFERS: &[Need] = &[Need::Deliveries, Need::Groups, Need::Headers, Need::Tasks];
@@ -80,7 +78,7 @@ impl Sender for Writer {
     async fn send_in_tasks(&mut self, shares: Vec<Items>) -> Result<()> {
         let task = |share| {
             let mut writer = self.clone();
-            async move { send_each(&mut writer, share).await }
+            async move { writer.send_each(share).await }
         };
         in_tasks(shares, task).await
     }

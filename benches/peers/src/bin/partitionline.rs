@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, in_tasks, run, send_each};
+use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, in_tasks, run};
 use ottla_bench_peers::shared_topic_names;
 use partitionline::{
     Compression, Consumer, ConsumerConfig, Error, ProduceRecord, Producer, ProducerConfig,
@@ -90,7 +90,7 @@ impl Sender for Writer {
     async fn send_in_tasks(&mut self, shares: Vec<Items>) -> Result<()> {
         let task = |share| {
             let mut writer = self.clone();
-            async move { send_each(&mut writer, share).await }
+            async move { writer.send_each(share).await }
         };
         in_tasks(shares, task).await
     }

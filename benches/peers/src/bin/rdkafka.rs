@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use ottla_bench_job::{Item, Items, Job, Mode, Need, Receiver, Sender, Style, run, send_each};
+use ottla_bench_job::{Item, Items, Job, Mode, Need, Receiver, Sender, Style, run};
 use ottla_bench_peers::POLL_TIMEOUT;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -162,7 +162,7 @@ impl Sender for Writer {
 
     async fn transact(&mut self, items: Take<&mut Items>) -> Result<()> {
         self.producer.begin_transaction()?;
-        send_each(self, items).await?;
+        self.send_each(items).await?;
         self.flush().await?;
         Ok(self.producer.commit_transaction(PATIENCE)?)
     }
