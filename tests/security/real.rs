@@ -179,12 +179,14 @@ async fn a_token_for_another_principal_costs_a_connection_and_no_record() -> Res
     let topic = client.producer().build()?.topic(unique("topic"));
     let mut offsets = BTreeSet::new();
     let mut count = 0;
-    while issued.load(Ordering::Relaxed) < 4 {
+    let deadline = Instant::now() + 120 * SECOND;
+    // Two sockets are there from the start, and each refused renewal adds one.
+    while issued.load(Ordering::Relaxed) < 4 || sockets.opened.load(Ordering::Relaxed) < 4 {
+        assert!(Instant::now() < deadline, "no connection was replaced");
         offsets.insert(topic.write(Record::new("a")).await?.offset);
         count += 1;
     }
     assert_eq!(offsets.len(), count);
-    assert!(sockets.opened.load(Ordering::Relaxed) > 3);
     Ok(())
 }
 
