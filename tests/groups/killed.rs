@@ -52,6 +52,11 @@ async fn a_kill_during_processing_repeats_records_and_skips_none(group: &Group<'
     ledger.entries().on_printed(printed.as_bytes())?;
     let _heir = Worker::start(group.member().await?, &ledger)?;
     ledger.wait_for_all(traffic.stop().await?).await?;
-    assert!(ledger.entries().repeats.contains(&(0, STALL_AT + 1)));
-    Ok(())
+    // The victim may have printed every record, so that the heir has not even joined yet.
+    let is_repeated = || Ok(ledger.entries().repeats.contains(&(0, STALL_AT + 1)));
+    eventually(
+        "the heir repeats what lay behind the stalled record",
+        is_repeated,
+    )
+    .await
 }
