@@ -88,7 +88,8 @@ impl Unsigned {
         let issued_at = now.duration_since(UNIX_EPOCH).unwrap_or_default();
         let expires_at = issued_at.saturating_add(self.lifetime);
         let mut claims = self.claims.clone();
-        claims.insert("iat".to_owned(), issued_at.as_secs_f64().into());
+        // A broker's clock stops at milliseconds, and it would take a finer time to be in the future.
+        claims.insert("iat".to_owned(), issued_at.as_secs().into());
         claims.insert("exp".to_owned(), expires_at.as_secs_f64().into());
         let header = BASE64_URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#);
         let claims = BASE64_URL_SAFE_NO_PAD.encode(Value::Object(claims).to_string());
@@ -154,5 +155,18 @@ mod tests {
             Some(Duration::from_secs(45))
         );
         assert_eq!(lifetime("opaque", now), None);
+    }
+
+    #[test]
+    fn a_token_is_not_issued_later_than_a_clock_of_milliseconds_shows() {
+        let now = UNIX_EPOCH + Duration::from_micros(1_000_000_700);
+        let issued = Unsigned::from_librdkafka("principal=a").unwrap().issue(now);
+        let Credential::Token(token) = issued.credential else {
+            panic!("not a token");
+        };
+        let claims = token.value.0.split('.').nth(1).unwrap();
+        let claims = BASE64_URL_SAFE_NO_PAD.decode(claims).unwrap();
+        let claims: Value = serde_json::from_slice(&claims).unwrap();
+        assert_eq!(claims["iat"], 1000);
     }
 }
