@@ -1,10 +1,16 @@
 //! Messages and results. Unlike `println!`, nothing here panics on a closed pipe.
 
-use std::fmt::Display;
+use std::fmt::{self, Debug, Display};
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 use tracing::Level;
+use tracing::field::Field;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
+
+use crate::terminal;
 
 pub(crate) const CANNOT_PRINT: &str = "cannot write to standard output";
 
@@ -16,7 +22,16 @@ pub(crate) fn show_warnings() {
         .with_target(false)
         .without_time()
         .log_internal_errors(false)
+        .fmt_fields(debug_fn(write_field).delimited(" "))
         .init();
+}
+
+fn write_field(line: &mut Writer<'_>, field: &Field, value: &dyn Debug) -> fmt::Result {
+    let text = match field.name() {
+        "message" => format!("{value:?}"),
+        name => format!("{name}={value:?}"),
+    };
+    line.write_str(&terminal::safe(&text))
 }
 
 /// Writes an error and its causes to standard error, on one line.
@@ -29,12 +44,17 @@ pub(crate) fn show_error(error: &anyhow::Error) {
             break;
         }
     }
-    let _ = writeln!(io::stderr(), "{}", line.replace(char::is_control, " "));
+    let _ = writeln!(io::stderr(), "{}", terminal::safe(&line));
 }
 
 /// Writes a line to standard output, and flushes it.
 pub(crate) fn print_line(line: impl Display) -> Result<()> {
     writeln!(io::stdout(), "{line}").context(CANNOT_PRINT)
+}
+
+/// Writes a value to standard output as one line of JSON, with no control character left raw.
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    print_line(terminal::safe_json(&serde_json::to_string(value)?))
 }
 
 /// A reader that has gone away, as `head` does, ends a command but is no error.

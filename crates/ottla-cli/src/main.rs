@@ -13,6 +13,7 @@ mod perf;
 mod produce;
 mod runtime;
 mod shutdown;
+mod terminal;
 mod verifiable;
 
 use std::process::ExitCode;

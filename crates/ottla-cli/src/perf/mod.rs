@@ -16,7 +16,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use self::percentiles::Percentiles;
-use crate::console::print_line;
+use crate::console::{print_json, print_line};
 use crate::runtime::Runtime;
 
 #[derive(Subcommand)]
@@ -90,7 +90,7 @@ impl Run {
             if let Some(latencies) = latencies {
                 report["latency_ms"] = latencies.to_json();
             }
-            return print_line(report);
+            return print_json(&report);
         }
         print_line(format_args!(
             "{records} records {verb} in {seconds:.3} s: \

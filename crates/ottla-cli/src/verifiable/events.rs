@@ -7,7 +7,7 @@ use anyhow::Result;
 use ottla::Partition;
 use serde::Serialize;
 
-use crate::console::print_line;
+use crate::console::print_json;
 
 #[derive(Serialize)]
 #[serde(tag = "name", rename_all = "snake_case")]
@@ -95,7 +95,7 @@ impl Event<'_> {
             timestamp: now.unwrap_or_default().as_millis() as u64,
             event: self,
         };
-        print_line(serde_json::to_string(&line)?)
+        print_json(&line)
     }
 }
 
