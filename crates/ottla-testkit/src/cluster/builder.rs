@@ -120,9 +120,10 @@ impl ClusterBuilder {
         self
     }
 
-    /// On loopback, has the brokers listen on this port and those after it, instead of on any.
+    /// On loopback, has the brokers listen on this port and those after it. With 0, the
+    /// default, each takes any free port.
     pub fn port(mut self, first_port: u16) -> Self {
-        self.first_port = Some(first_port);
+        self.first_port = Some(first_port).filter(|port| *port != 0);
         self
     }
 

@@ -85,7 +85,7 @@ impl Network {
         let port = match self.ports.remove(address) {
             Some(Port::Reserved(socket)) => {
                 let _in_runtime = self.runtime.enter();
-                let listener = socket.listen(BACKLOG)?;
+                let listener = socket.listen(BACKLOG).map_err(naming(address.port))?;
                 let acceptor = self
                     .runtime
                     .spawn(accept(Arc::clone(shared), address.clone()));
@@ -184,8 +184,14 @@ fn bind(port: u16) -> io::Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;
     // Without this the connections that a stopped broker closed would keep it from its own port.
     socket.set_reuseaddr(true)?;
-    socket.bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    socket.bind(address).map_err(naming(port))?;
     Ok(socket)
+}
+
+/// The system's message does not say which of the brokers' ports is taken.
+fn naming(port: u16) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("port {port}: {error}"))
 }
 
 async fn accept(shared: Arc<Shared>, address: Address) {
