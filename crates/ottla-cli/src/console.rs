@@ -44,7 +44,12 @@ pub(crate) fn show_error(error: &anyhow::Error) {
             break;
         }
     }
-    let _ = writeln!(io::stderr(), "{}", terminal::safe(&line));
+    show_note(&line);
+}
+
+/// Writes a line for the user to standard error, where it does not mix with results.
+pub(crate) fn show_note(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", terminal::safe(line));
 }
 
 /// Writes a line to standard output, and flushes it.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-/// Expands `\n`, `\t` and `\xNN`. Any other backslash stands for itself.
+/// Expands `\n`, `\r`, `\t` and `\xNN`. Any other backslash stands for itself.
 pub(crate) fn separator(mut text: &[u8]) -> Result<Vec<u8>> {
     ensure!(!text.is_empty(), "a separator cannot be empty");
     let mut bytes = Vec::new();
@@ -10,6 +10,7 @@ pub(crate) fn separator(mut text: &[u8]) -> Result<Vec<u8>> {
         let (byte, rest) = match text {
             [] => return Ok(bytes),
             [b'\\', b'n', rest @ ..] => (b'\n', rest),
+            [b'\\', b'r', rest @ ..] => (b'\r', rest),
             [b'\\', b't', rest @ ..] => (b'\t', rest),
             [b'\\', b'x', rest @ ..] => number(rest, 16, 2)?,
             [byte, rest @ ..] => (*byte, rest),
@@ -48,9 +49,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_separator_expands_only_newlines_tabs_and_hexadecimal() {
-        assert_eq!(separator(br"\t\n\x1f\xFFa").unwrap(), b"\t\n\x1f\xffa");
-        assert_eq!(separator(br"\q\r\").unwrap(), br"\q\r\");
+    fn a_separator_expands_only_line_ends_tabs_and_hexadecimal() {
+        assert_eq!(separator(br"\t\r\n\x1f\xFFa").unwrap(), b"\t\r\n\x1f\xffa");
+        assert_eq!(separator(br"\q\0\").unwrap(), br"\q\0\");
         assert!(separator(br"\xz").is_err());
         assert!(separator(b"").is_err());
     }

@@ -3,16 +3,21 @@
 //! Each subcommand is a module with its flags and its `run`, built on ottla's public API alone.
 
 mod client_args;
+mod completions;
 mod console;
 mod consume;
 mod demo;
+mod dev_cluster;
+mod envelope;
 mod escapes;
 mod faults;
 mod pace;
 mod perf;
 mod produce;
+mod progress;
 mod runtime;
 mod shutdown;
+mod stdio;
 mod terminal;
 mod verifiable;
 
@@ -52,10 +57,14 @@ enum Command {
     Perf(perf::Perf),
     /// Produce and consume through faults on an embedded cluster, and check every record
     Demo,
+    /// Serve an embedded cluster on loopback, for tests and local development
+    DevCluster(dev_cluster::DevCluster),
     /// Write rising numbers and print each outcome as JSON, as Kafka's VerifiableProducer does
     VerifiableProducer(verifiable::VerifiableProducer),
     /// Read in a group and print each event as JSON, as Kafka's VerifiableConsumer does
     VerifiableConsumer(verifiable::VerifiableConsumer),
+    /// Print the script with which a shell completes this command's words
+    Completions(completions::Completions),
 }
 
 fn main() -> ExitCode {
@@ -77,8 +86,10 @@ impl Command {
             Self::Consume(consume) => Runtime::Single.run(consume.run()),
             Self::Perf(perf) => perf.run(),
             Self::Demo => Runtime::Multi.run(demo::run()),
+            Self::DevCluster(cluster) => Runtime::Multi.run(cluster.run()),
             Self::VerifiableProducer(tool) => Runtime::Single.run(tool.run()),
             Self::VerifiableConsumer(tool) => Runtime::Single.run(tool.run()),
+            Self::Completions(completions) => completions.run(),
         }
     }
 }

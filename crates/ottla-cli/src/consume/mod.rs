@@ -3,20 +3,22 @@
 mod format;
 mod output;
 mod source;
-mod stdout;
 
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, value_parser};
+use indicatif::ProgressBar;
 use ottla::{Client, Config, Partition, Start};
 
-use self::format::Format;
+use self::format::{Format, Printer};
 use self::output::Output;
 use self::source::Source;
 use crate::client_args::ClientArgs;
 use crate::console::forgive_closed_pipe;
+use crate::progress;
 use crate::shutdown::Shutdown;
 
 const EXAMPLES: &str = r"Format:
@@ -27,7 +29,11 @@ const EXAMPLES: &str = r"Format:
 Examples:
   ottla consume -b localhost:9092 -t orders -e
   ottla consume -b localhost:9092 -t orders -p 0 -o -10 -f '%o %k: %s\n'
-  ottla consume -F client.properties -t orders -G billing -c 1000 > next-thousand.txt";
+  ottla consume -F client.properties -t orders -G billing -c 1000 > next-thousand.txt
+  ottla consume -b localhost:9092 -t orders -e -J > orders.jsonl
+
+On a terminal, control characters and broken UTF-8 in records are spelled out, as in \x1b. A pipe or
+a file gets the exact bytes.";
 
 /// Each poll costs a hand-over to the thread that writes, which the library's 500 would not repay.
 const POLL_RECORDS: usize = 10_000;
@@ -64,10 +70,29 @@ pub(crate) struct Consume {
     #[arg(value_parser = value_parser!(i64).range(-1..))]
     count: Option<i64>,
 
-    /// How to print each record
-    #[arg(short, long, default_value = r"%s\n", allow_hyphen_values = true)]
+    /// How to print each record, instead of its value and the delimiter
+    #[arg(short, long, allow_hyphen_values = true, conflicts_with_all = ["json", "delimiter"])]
     #[arg(value_parser = OsStringValueParser::new().try_map(parse_format))]
-    format: Format,
+    format: Option<Format>,
+
+    /// Print all of each record as JSON, from which "produce -J" can write it again
+    #[arg(short = 'J', long)]
+    json: bool,
+
+    /// What to print after each record, with a format's escapes
+    #[arg(
+        short = 'D',
+        long,
+        value_name = "SEP",
+        default_value = r"\n",
+        allow_hyphen_values = true
+    )]
+    #[arg(value_parser = OsStringValueParser::new().try_map(parse_format))]
+    delimiter: Format,
+
+    /// Print NULL for a key or value that is null or empty. -J, %K and %S tell the two apart
+    #[arg(short = 'Z', long)]
+    null: bool,
 
     #[command(flatten)]
     client: ClientArgs,
@@ -107,6 +132,11 @@ impl Consume {
             Some(count @ 1..) => usize::try_from(count).unwrap_or(usize::MAX),
             _ => usize::MAX,
         };
+        let printer = self.printer();
+        let progress = match output.may_be_shown() {
+            true => ProgressBar::hidden(),
+            false => progress::bar(0),
+        };
         while wanted > 0 {
             let next = tokio::select! {
                 biased;
@@ -116,10 +146,27 @@ impl Consume {
             };
             let Some(records) = next else { break };
             let count = records.len().min(wanted);
-            output.print(records, count, &self.format, stop).await?;
+            output.print(records, count, &printer, stop).await?;
             wanted -= count;
+            if !progress.is_hidden() {
+                let printed = progress.position() + count as u64;
+                progress.set_length(printed + source.lag().min(wanted as u64));
+                progress.set_position(printed);
+            }
         }
         Ok(())
+    }
+
+    fn printer(&self) -> Printer {
+        Printer {
+            format: match &self.format {
+                Some(format) => format.clone(),
+                None if self.json => self.delimiter.after_envelope(),
+                None => self.delimiter.after_value(),
+            },
+            nothing: if self.null { "NULL" } else { "" },
+            is_for_terminal: io::stdout().is_terminal(),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Standard output, which marks a record as done only once the system has taken its last byte.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail};
 use ottla::Records;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::format::Format;
-use super::stdout;
+use super::format::Printer;
 use crate::console::CANNOT_PRINT;
 use crate::shutdown::Shutdown;
+use crate::stdio;
 
 /// How much text is gathered for one hand-over to the thread that writes.
 const TEXT_BYTES: usize = 1 << 20;
@@ -41,7 +41,11 @@ struct Sink {
 impl Output {
     /// With `is_exact`, the count of printed records is right even if a write never returns.
     pub(super) fn open(is_exact: bool) -> Result<Self> {
-        let file = stdout::unbuffered().context(CANNOT_PRINT)?;
+        let file = stdio::unbuffered(io::stdout()).context(CANNOT_PRINT)?;
+        // What waits in a pipe counts as printed, so for a group that should stay little.
+        if !is_exact {
+            stdio::widen_pipe(&file);
+        }
         let may_stall = !file.metadata().is_ok_and(|metadata| metadata.is_file());
         let sink = Sink {
             file,
@@ -56,8 +60,13 @@ impl Output {
             sink: Arc::new(sink),
             text: Vec::new(),
             ends: Vec::new(),
-            hang_up: Some(spawn_blocking(stdout::wait_for_hang_up)),
+            hang_up: Some(spawn_blocking(stdio::wait_for_hang_up)),
         })
+    }
+
+    /// Whether the records may end up on the screen, at once or through a filter such as `grep`.
+    pub(super) fn may_be_shown(&self) -> bool {
+        self.sink.file.is_terminal() || stdio::is_pipe(&self.sink.file)
     }
 
     /// Prints the first `count` records, or fewer after a signal, and marks those that it printed.
@@ -65,7 +74,7 @@ impl Output {
         &mut self,
         mut records: Records,
         count: usize,
-        format: &Format,
+        printer: &Printer,
         shutdown: &Shutdown,
     ) -> Result<()> {
         let (mut printed, mut result) = (0, Ok(()));
@@ -76,7 +85,7 @@ impl Output {
             while self.text.len() < TEXT_BYTES
                 && let Some(record) = unprinted.next()
             {
-                format.append(record, &mut self.text);
+                printer.append(record, &mut self.text);
                 self.ends.push(self.text.len());
             }
             result = self.write(shutdown).await;

@@ -52,6 +52,15 @@ impl Source {
         }
     }
 
+    /// How many offsets are still to be read, as far as the last fetches tell.
+    pub(super) fn lag(&self) -> u64 {
+        let partitions = match &self.reading {
+            Reading::Endless(consumer) => consumer.assignment(),
+            Reading::ToTheEnd(reader) => reader.assignment(),
+        };
+        partitions.iter().filter_map(|status| status.lag).sum()
+    }
+
     pub(super) async fn close(self) -> Result<()> {
         match self.reading {
             Reading::Endless(consumer) => consumer.close().await,

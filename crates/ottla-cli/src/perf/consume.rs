@@ -7,9 +7,10 @@ use anyhow::Result;
 use clap::Args;
 use ottla::{Client, Config, Consumer, OffsetReset, Records, Start};
 
-use super::{Run, Tally, progress};
+use super::{Run, Tally};
 use crate::client_args::ClientArgs;
 use crate::faults::ride_out;
+use crate::progress;
 use crate::shutdown::Shutdown;
 
 const EXAMPLES: &str = "\

@@ -4,14 +4,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use ottla::{Client, Config, Consumer, Partition, Producer, Record, RecordRef, Start, Topic};
+use ottla::{Client, Consumer, Partition, Producer, Record, RecordRef, Start, Topic};
 use tokio::task::spawn_blocking;
 
+use super::load::LoadArgs;
 use super::percentiles::Percentiles;
-use super::workload::{Cycle, KeyArgs, Keys, PayloadArgs};
-use super::{Run, Tally, progress};
-use crate::client_args::ClientArgs;
+use super::workload::{Cycle, Keys};
+use super::{Run, Tally};
 use crate::faults::ride_out;
+use crate::progress;
 use crate::shutdown::Shutdown;
 
 const EXAMPLES: &str = "\
@@ -29,19 +30,13 @@ pub(crate) struct Latency {
     #[command(flatten)]
     pub(super) run: Run,
 
-    #[command(flatten)]
-    payloads: PayloadArgs,
-
-    #[command(flatten)]
-    keys: KeyArgs,
-
     /// Records per second, released once a millisecond
     #[arg(long, value_name = "RATE", default_value_t = 1000)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     throughput: u32,
 
     #[command(flatten)]
-    client: ClientArgs,
+    load: LoadArgs,
 }
 
 /// When each record is due. Timing from then, not from its send, counts the time that a stall
@@ -55,12 +50,8 @@ struct Schedule {
 
 impl Latency {
     pub(super) async fn measure(&self) -> Result<()> {
-        let payloads = self.payloads.build()?;
-        let keys = self.keys.build()?;
-        let client = Client::connect(self.client.config(Config::new())?).await?;
-        let producer = client.producer().build()?;
-        let topic = producer.topic(&self.run.topic);
-        let mut consumer = reader_from_end(&client, &topic).await?;
+        let load = self.load.set_up(&self.run.topic).await?;
+        let mut consumer = reader_from_end(&load.client, &load.topic).await?;
         let shutdown = Shutdown::listen()?;
 
         let schedule = Schedule {
@@ -70,12 +61,18 @@ impl Latency {
             records: self.run.num_records,
         };
         let (mut tally, mut latencies) = (Tally::default(), Percentiles::new());
-        let sending = send(&schedule, &producer, &topic, payloads, keys);
+        let sending = send(
+            &schedule,
+            &load.producer,
+            &load.topic,
+            load.payloads,
+            load.keys,
+        );
         let reading = read(&schedule, &mut consumer, &mut tally, &mut latencies);
         let both = async { tokio::try_join!(sending, reading) };
         shutdown.interrupts(both).await.transpose()?;
         let elapsed = schedule.start.elapsed();
-        producer.close().await?;
+        load.producer.close().await?;
         consumer.close().await?;
         let latencies = Some(&latencies);
         self.run.report("sent and read", &tally, elapsed, latencies)

@@ -3,9 +3,9 @@
 
 mod consume;
 mod latency;
+mod load;
 mod percentiles;
 mod produce;
-mod progress;
 mod sampler;
 mod workload;
 

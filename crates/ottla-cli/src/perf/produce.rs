@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Args;
-use ottla::{Client, Config, Record, Topic};
+use ottla::{Record, Topic};
 
+use super::load::LoadArgs;
 use super::sampler::Sampler;
-use super::workload::{Cycle, KeyArgs, Keys, PayloadArgs};
-use super::{Run, Tally, progress};
-use crate::client_args::ClientArgs;
+use super::workload::{Cycle, Keys};
+use super::{Run, Tally};
 use crate::pace::{Pace, Throughput};
+use crate::progress;
 use crate::shutdown::Shutdown;
 
 const EXAMPLES: &str = "\
@@ -26,12 +27,6 @@ pub(crate) struct Produce {
     #[command(flatten)]
     pub(super) run: Run,
 
-    #[command(flatten)]
-    payloads: PayloadArgs,
-
-    #[command(flatten)]
-    keys: KeyArgs,
-
     /// Records per second, released once a millisecond; -1 for no limit
     #[arg(
         long,
@@ -42,23 +37,25 @@ pub(crate) struct Produce {
     throughput: Throughput,
 
     #[command(flatten)]
-    client: ClientArgs,
+    load: LoadArgs,
 }
 
 impl Produce {
     pub(super) async fn measure(&self) -> Result<()> {
-        let payloads = self.payloads.build()?;
-        let keys = self.keys.build()?;
-        let client = Client::connect(self.client.config(Config::new())?).await?;
-        let producer = client.producer().build()?;
-        let topic = producer.topic(&self.run.topic);
+        let load = self.load.set_up(&self.run.topic).await?;
         let shutdown = Shutdown::listen()?;
 
         let mut sampler = Sampler::new(self.run.num_records);
         let (start, mut tally) = (Instant::now(), Tally::default());
-        let sending = self.send(&topic, payloads, keys, &mut tally, &mut sampler);
+        let sending = self.send(
+            &load.topic,
+            load.payloads,
+            load.keys,
+            &mut tally,
+            &mut sampler,
+        );
         shutdown.interrupts(sending).await.transpose()?;
-        producer.close().await?;
+        load.producer.close().await?;
         let (elapsed, latencies) = (start.elapsed(), sampler.finish()?);
         self.run.report("sent", &tally, elapsed, Some(&latencies))
     }

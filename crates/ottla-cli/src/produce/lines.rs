@@ -1,54 +1,64 @@
 //! Cutting input into lines, without copying each and without buffering one that is too long.
 
 use anyhow::{Context, Result, ensure};
+use memchr::memmem::Finder;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const READ_BYTES: usize = 256 << 10;
 
 pub(super) struct Lines<R> {
     input: R,
+    delimiter: Finder<'static>,
     buffer: Vec<u8>,
     /// Where the next line starts.
     start: usize,
-    /// How much of that line is known to have no newline, so that no byte is searched twice.
+    /// How much of that line is known to start no delimiter, so that it is not searched again.
     searched: usize,
     number: u64,
     max_len: usize,
+    has_ended: bool,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
-    pub(super) fn new(input: R, max_len: usize) -> Self {
+    pub(super) fn new(input: R, delimiter: Finder<'static>, max_len: usize) -> Self {
         Self {
             input,
+            delimiter,
             buffer: Vec::new(),
             start: 0,
             searched: 0,
             number: 1,
             max_len,
+            has_ended: false,
         }
     }
 
-    /// Waits for any input at all, and says whether there was some. Dropping it loses nothing.
-    pub(super) async fn read(&mut self) -> Result<bool> {
+    /// Waits for any input at all, and says how many bytes came. Dropping it loses nothing.
+    pub(super) async fn read(&mut self) -> Result<usize> {
         self.buffer.drain(..self.start);
         self.start = 0;
         self.buffer.reserve(READ_BYTES);
         let count = self.input.read_buf(&mut self.buffer).await;
-        Ok(count.context("cannot read standard input")? > 0)
+        count.context("cannot read standard input")
     }
 
-    /// Lets a last line count that has no newline.
+    /// Lets a last line count that has no delimiter.
     pub(super) fn end_last_line(&mut self) {
-        self.buffer.push(b'\n');
+        self.has_ended = true;
     }
 
     /// The next whole line that is not empty, with its number.
     #[inline]
     pub(super) fn take(&mut self) -> Result<Option<(u64, &[u8])>> {
-        loop {
+        let delimiter_len = self.delimiter.needle().len();
+        while self.is_within_line() {
             let rest = &self.buffer[self.start..];
-            let newline = memchr::memchr(b'\n', &rest[self.searched..]);
-            let len = newline.map_or(rest.len(), |at| self.searched + at);
+            let end = match self.delimiter.find(&rest[self.searched..]) {
+                Some(at) => Some(self.searched + at),
+                None => self.has_ended.then_some(rest.len()),
+            };
+            // The last bytes may be the start of a delimiter.
+            let len = end.unwrap_or(rest.len().saturating_sub(delimiter_len - 1));
             ensure!(
                 len <= self.max_len,
                 "line {} is longer than {} bytes, and so than any record; raise max.request.size \
@@ -56,16 +66,18 @@ impl<R: AsyncRead + Unpin> Lines<R> {
                 self.number,
                 self.max_len
             );
-            if newline.is_none() {
+            if end.is_none() {
                 self.searched = len;
-                return Ok(None);
+                break;
             }
             let number = self.number;
-            (self.start, self.searched, self.number) = (self.start + len + 1, 0, number + 1);
+            self.start += rest.len().min(len + delimiter_len);
+            (self.searched, self.number) = (0, number + 1);
             if len > 0 {
                 return Ok(Some((number, &rest[..len])));
             }
         }
+        Ok(None)
     }
 
     /// The number of the next line, from 1. Empty lines count.
@@ -83,14 +95,13 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn lines_are_the_same_wherever_reads_cut_them() -> Result<()> {
-        let text = b"one\n\n\xff\0\r\nlast";
+    async fn assert_lines(text: &[u8], delimiter: &'static str, expected: [&str; 3]) -> Result<()> {
         for cut in 1..text.len() {
-            let mut lines = Lines::new(text[..cut].chain(&text[cut..]), 4);
+            let input = text[..cut].chain(&text[cut..]);
+            let mut lines = Lines::new(input, Finder::new(delimiter), 4);
             let (mut found, mut has_more) = (Vec::new(), true);
             while has_more {
-                has_more = lines.read().await?;
+                has_more = lines.read().await? > 0;
                 if !has_more {
                     lines.end_last_line();
                 }
@@ -98,8 +109,20 @@ mod tests {
                     found.push(format!("{number} {}", line.escape_ascii()));
                 }
             }
-            assert_eq!(found, ["1 one", r"3 \xff\x00\r", "4 last"]);
+            assert_eq!(found, expected, "cut at {cut}");
         }
         Ok(())
+    }
+
+    #[tokio::test]
+    async fn lines_are_the_same_wherever_reads_cut_them() -> Result<()> {
+        let expected = ["1 one", r"3 \xff\x00\r", "4 last"];
+        assert_lines(b"one\n\n\xff\0\r\nlast", "\n", expected).await?;
+        assert_lines(
+            b"four------a--b---c--",
+            "---",
+            ["1 four", "3 a--b", "4 c--"],
+        )
+        .await
     }
 }

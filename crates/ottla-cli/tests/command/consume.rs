@@ -37,6 +37,8 @@ async fn a_format_shows_every_field_and_tells_null_from_empty() {
     assert_eq!(output.text(), expected);
     let lengths = Ottla::on(&cluster, "consume -t t -e -f %R").run().await;
     assert_eq!(lengths.bytes(), b"\0\0\0\x04\0\0\0\0\xff\xff\xff\xff");
+    let marked = Ottla::on(&cluster, "consume -t t -e -Z -D ;").run().await;
+    assert_eq!(marked.text(), "paid;NULL;NULL;");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use ottla_rig::{Kafka, NewRecord, NewTopic, Result, Tool};
+use ottla_rig::{Isolation, Kafka, NewRecord, NewTopic, Result, Tool};
 
 use crate::process::Ottla;
 
@@ -32,6 +32,9 @@ async fn produce_writes_what_kcat_writes() -> Result<()> {
         r"-K \t -z gzip",
         r"-K \x3a: -z lz4",
         r"-K \q -H a=b=c -H null -H e= -H a=2",
+        r"-K \t -Z",
+        r"-D \n\n",
+        r"-D \x09 -K :: -Z",
     ];
     for (index, flags) in cases.into_iter().enumerate() {
         let (ours, theirs) = (format!("ottla-{index}"), format!("kcat-{index}"));
@@ -50,7 +53,7 @@ async fn produce_writes_what_kcat_writes() -> Result<()> {
 
         let read = |topic| kcat(&format!(r"-C -e -t {topic} -f %p,%o,%K,%k,%S,%s,%h\n")).run();
         let written = readable(read(&ours)?);
-        assert!(written.contains("1,7,-1,,4,last"), "{written}");
+        assert!(written.contains("last"), "{written}");
         assert_eq!(written, readable(read(&theirs)?), "{flags}");
     }
     Ok(())
@@ -58,7 +61,7 @@ async fn produce_writes_what_kcat_writes() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs a JDK, Maven and kcat"]
-async fn consume_prints_what_kcat_prints() -> Result<()> {
+async fn consume_prints_what_kcat_prints_and_produce_reads_its_json() -> Result<()> {
     let witness = kafka().witness();
     witness.create_topic(
         &NewTopic::new("read")
@@ -85,6 +88,8 @@ async fn consume_prints_what_kcat_prints() -> Result<()> {
     for flags in [
         "-e",
         r"-e -f %t|%p|%o|%T|%k|%K|%s|%S|%R|%h|%%\t\r\x41\65,\0101\q\\\%o\n",
+        r"-e -Z -D \r\n\x1e",
+        "-e -Z -f %k|%K|%s|%S|%h",
         "-e -c 0 -o beginning",
         "-e -o end",
         "-e -p 0",
@@ -101,6 +106,23 @@ async fn consume_prints_what_kcat_prints() -> Result<()> {
         let theirs = kcat(&format!("-C -t read {flags}")).run()?;
         assert_eq!(readable(ours), readable(theirs), "{flags}");
     }
+
+    // The last record is not text, and kcat prints it as broken JSON.
+    let theirs = kcat("-C -t read -J -c 3").run()?;
+    let ours = ottla("consume -t read -J -c 3").run().await.text();
+    let without_broker = String::from_utf8_lossy(&theirs).replace(r#""broker":1,"#, "");
+    assert_eq!(ours, without_broker);
+
+    witness.create_topic(
+        &NewTopic::new("copy")
+            .partitions(2)
+            .config("retention.ms", -1),
+    )?;
+    let last = ottla("consume -t read -J -p 1 -o 3 -e").run().await.bytes();
+    let lines = [theirs, last].concat();
+    ottla("produce -t copy -J").feed(lines).await.bytes();
+    let read = |topic| witness.read(topic, Isolation::ReadCommitted);
+    assert_eq!(read("copy")?, read("read")?);
     Ok(())
 }
 

@@ -4,7 +4,9 @@
 
 mod bad_input;
 mod consume;
+mod dev_cluster;
 mod groups;
+mod json;
 mod kcat;
 mod perf;
 mod perf_timing;
@@ -12,6 +14,7 @@ mod process;
 mod produce;
 #[cfg(all(feature = "tls", feature = "msk-iam"))]
 mod security;
+mod terminal;
 mod verifiable;
 
 use ottla_testkit::{Cluster, StoredRecord};
@@ -56,12 +59,32 @@ async fn help_has_examples() {
         "perf produce",
         "perf consume",
         "perf latency",
+        "dev-cluster",
+        "completions",
     ];
     for command in commands.into_iter().chain(tools) {
         let help = Ottla::new(command).arg("--help").run().await.text();
         let example = format!("ottla {command}");
         let examples = help.split_once("Examples:").map(|(_, rest)| rest);
         assert!(examples.is_some_and(|it| it.contains(&example)), "{help}");
+    }
+}
+
+#[tokio::test]
+async fn bash_completes_subcommands_and_flags() {
+    let script = Ottla::new("completions bash").run().await.text();
+    for (words, expected) in [
+        ("ottla dev", "dev-cluster"),
+        ("ottla consume --js", "--json"),
+    ] {
+        let press_tab = format!(
+            "COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); \
+             _ottla ottla ${{COMP_WORDS[COMP_CWORD]}} ${{COMP_WORDS[COMP_CWORD - 1]}}; \
+             echo -n ${{COMPREPLY[@]}}"
+        );
+        let file = file_with(&format!("{script}{press_tab}"));
+        let bash = std::process::Command::new("bash").arg(file.path()).output();
+        assert_eq!(String::from_utf8_lossy(&bash.unwrap().stdout), expected);
     }
 }
 

@@ -1,16 +1,13 @@
 //! The latencies and the progress of `ottla perf`. Only lower bounds on time are asserted.
 
-use std::fs::File;
-use std::io::Read;
 use std::time::Duration;
 
 use ottla_testkit::{Action, Api, ErrorCode, When};
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::Value;
 
 use crate::cluster;
 use crate::process::{Ended, Ottla, soon};
+use crate::terminal::Screen;
 
 const STALL_MS: u64 = 400;
 
@@ -97,29 +94,13 @@ async fn progress_is_drawn_on_a_terminal_and_nowhere_else() {
         assert_eq!(piped.stderr(), "");
         assert!(piped.text().starts_with("3 records"));
 
-        let (mut screen, terminal) = terminal();
-        let drawing = std::thread::spawn(move || {
-            let mut drawn = Vec::new();
-            // Linux ends a terminal's output with an error.
-            screen.read_to_end(&mut drawn).ok();
-            String::from_utf8(drawn).unwrap()
-        });
+        let (screen, terminal) = Screen::open();
         let ended = Ottla::on(&cluster, command)
             .on_terminal(terminal)
             .run()
             .await;
         assert!(ended.text().starts_with("3 records"));
-        let drawn = drawing.join().unwrap();
+        let drawn = screen.text();
         assert!(drawn.contains("/3 records"), "{command}: {drawn:?}");
     }
-}
-
-/// What reads a new terminal's screen, and what writes to it.
-fn terminal() -> (File, File) {
-    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    grantpt(&screen).and(unlockpt(&screen)).unwrap();
-    let name = ptsname(&screen, Vec::new()).unwrap();
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let terminal = rustix::fs::open(name, flags, Mode::empty()).unwrap();
-    (screen.into(), terminal.into())
 }

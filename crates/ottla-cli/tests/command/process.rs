@@ -7,7 +7,7 @@ use std::time::Duration;
 use ottla_testkit::Cluster;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 
 /// A run that is still to be started.
@@ -26,6 +26,11 @@ pub(crate) struct Ended(pub(crate) Output);
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
     let limited = tokio::time::timeout(Duration::from_secs(50), work);
     limited.await.expect("the wait should have ended")
+}
+
+async fn first_line(stream: impl AsyncRead + Unpin) -> String {
+    let line = soon(BufReader::new(stream).lines().next_line()).await;
+    line.unwrap().expect("it should have printed a line")
 }
 
 impl Ottla {
@@ -86,7 +91,9 @@ impl Ottla {
     /// Runs it with an input that ends, or that it stops reading.
     pub(crate) async fn feed(self, bytes: impl AsRef<[u8]>) -> Ended {
         let mut running = self.spawn();
-        let mut input = running.input.take().unwrap();
+        let Some(mut input) = running.input.take() else {
+            return running.wait().await;
+        };
         let feeding = async move { input.write_all(bytes.as_ref()).await };
         tokio::join!(running.wait(), feeding).0
     }
@@ -104,6 +111,15 @@ impl Running {
             let count = soon(output.read_buf(&mut self.seen)).await.unwrap();
             assert!(count > 0, "it ended without printing {text:?}");
         }
+    }
+
+    pub(crate) async fn first_line(&mut self) -> String {
+        first_line(self.child.stdout.as_mut().unwrap()).await
+    }
+
+    /// The first line of its standard error.
+    pub(crate) async fn first_message(&mut self) -> String {
+        first_line(self.child.stderr.as_mut().unwrap()).await
     }
 
     pub(crate) fn close_output(&mut self) {

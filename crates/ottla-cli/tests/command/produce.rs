@@ -54,6 +54,17 @@ async fn the_first_separator_ends_the_key() {
 }
 
 #[tokio::test]
+async fn a_delimiter_ends_a_line_and_empty_parts_may_be_null() {
+    let cluster = cluster(1);
+    let command = Ottla::on(&cluster, r"produce -t t -D \r\n -K : -Z");
+    command.feed("k:\r\n\r\n:two\nlines\r\n").await.bytes();
+    let records = cluster.records("t").into_iter();
+    let parts: Vec<_> = records.map(|it| (it.key, it.value)).collect();
+    let expected = [(Some("k".into()), None), (None, Some("two\nlines".into()))];
+    assert_eq!(parts, expected);
+}
+
+#[tokio::test]
 async fn headers_keep_their_order_and_may_be_null_or_empty() {
     let cluster = cluster(1);
     let command = Ottla::on(&cluster, "produce -t t -H a=b=c -H null -H empty= -H a=2");
