@@ -26,6 +26,10 @@ pub enum Api {
     LeaveGroup = 13,
     /// Hands out the assignment of a classic group.
     SyncGroup = 14,
+    /// Describes classic groups.
+    DescribeGroups = 15,
+    /// Lists the groups that a broker coordinates.
+    ListGroups = 16,
     /// Lists the requests and versions that a broker serves.
     ApiVersions = 18,
     /// Creates topics.
@@ -50,8 +54,18 @@ pub enum Api {
     DescribeConfigs = 32,
     /// Adds partitions to a topic.
     CreatePartitions = 37,
+    /// Deletes empty groups.
+    DeleteGroups = 42,
+    /// Changes the settings of a topic.
+    IncrementalAlterConfigs = 44,
+    /// Deletes some of a group's offsets.
+    OffsetDelete = 47,
+    /// Lists the brokers.
+    DescribeCluster = 60,
     /// Joins, stays in and leaves a KIP-848 group.
     ConsumerGroupHeartbeat = 68,
+    /// Describes KIP-848 groups.
+    ConsumerGroupDescribe = 69,
 }
 
 /// The release of Apache Kafka whose request versions and features the cluster offers.
@@ -71,7 +85,7 @@ pub enum Release {
 
 /// Each request's oldest version in Kafka 4, and its newest in 2.4.1, 2.8.2, 3.9.2 and 4.4.0, as
 /// those brokers list them.
-const VERSIONS: [(Api, i16, [i16; 4]); 24] = [
+const VERSIONS: [(Api, i16, [i16; 4]); 31] = [
     (Api::Produce, 3, [8, 9, 11, 13]),
     (Api::Fetch, 4, [11, 12, 17, 18]),
     (Api::ListOffsets, 1, [5, 6, 9, 11]),
@@ -83,6 +97,8 @@ const VERSIONS: [(Api, i16, [i16; 4]); 24] = [
     (Api::Heartbeat, 0, [4, 4, 4, 4]),
     (Api::LeaveGroup, 0, [4, 4, 5, 5]),
     (Api::SyncGroup, 0, [4, 5, 5, 5]),
+    (Api::DescribeGroups, 0, [5, 5, 5, 6]),
+    (Api::ListGroups, 0, [3, 4, 5, 5]),
     (Api::ApiVersions, 0, [3, 3, 4, 5]),
     (Api::CreateTopics, 2, [5, 7, 7, 7]),
     (Api::DeleteTopics, 1, [4, 6, 6, 6]),
@@ -95,7 +111,12 @@ const VERSIONS: [(Api, i16, [i16; 4]); 24] = [
     (Api::TxnOffsetCommit, 0, [2, 3, 4, 6]),
     (Api::DescribeConfigs, 1, [2, 4, 4, 4]),
     (Api::CreatePartitions, 0, [1, 3, 3, 3]),
+    (Api::DeleteGroups, 0, [2, 2, 2, 3]),
+    (Api::IncrementalAlterConfigs, 0, [1, 1, 1, 1]),
+    (Api::OffsetDelete, 0, [0, 0, 0, 0]),
+    (Api::DescribeCluster, 0, [-1, 0, 1, 2]),
     (Api::ConsumerGroupHeartbeat, 0, [-1, -1, 0, 1]),
+    (Api::ConsumerGroupDescribe, 0, [-1, -1, 0, 1]),
 ];
 
 impl Api {

@@ -101,6 +101,8 @@ impl ErrorCode {
     pub const KAFKA_STORAGE_ERROR: Self = Self(56);
     /// The partition has no state for the producer.
     pub const UNKNOWN_PRODUCER_ID: Self = Self(59);
+    /// The group has members.
+    pub const NON_EMPTY_GROUP: Self = Self(68);
     /// There is no such group, or it uses the other protocol.
     pub const GROUP_ID_NOT_FOUND: Self = Self(69);
     /// The broker has no such fetch session.
@@ -121,6 +123,8 @@ impl ErrorCode {
     pub const GROUP_MAX_SIZE_REACHED: Self = Self(81);
     /// Another member has taken the `group.instance.id`.
     pub const FENCED_INSTANCE_ID: Self = Self(82);
+    /// A member of the group reads the topic.
+    pub const GROUP_SUBSCRIBED_TO_TOPIC: Self = Self(86);
     /// A record or its batch failed validation.
     pub const INVALID_RECORD: Self = Self(87);
     /// An open transaction holds a commit for the partition.

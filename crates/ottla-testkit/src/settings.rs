@@ -133,6 +133,14 @@ impl Configs {
         Ok(())
     }
 
+    /// Gives a setting its value in `defaults` again.
+    pub(crate) fn reset(&mut self, name: &str, defaults: &Self) {
+        self.0.remove(name);
+        let default = defaults.0.get_key_value(name);
+        self.0
+            .extend(default.map(|(name, config)| (name.clone(), config.clone())));
+    }
+
     pub(crate) fn text(&self, name: &str) -> &str {
         &self.0[name].value
     }

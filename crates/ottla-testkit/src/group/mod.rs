@@ -4,12 +4,17 @@ pub(crate) mod classic;
 pub(crate) mod consumer;
 pub(crate) mod offsets;
 
+use kafka_protocol::messages::list_groups_response::ListedGroup;
+
 use self::classic::ClassicGroup;
 use self::consumer::{ConsumerGroup, PartitionId};
 use self::offsets::Offsets;
 use crate::ErrorCode;
 use crate::ids::Millis;
 use crate::state::topics::Topics;
+
+/// Where every member seems to connect from, as Java writes it.
+const CLIENT_HOST: &str = "/127.0.0.1";
 
 /// A member of a group, as its coordinator sees it.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -89,7 +94,7 @@ impl Group {
         }
     }
 
-    fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         match &self.membership {
             Membership::Classic(group) => group.is_empty(),
             Membership::Consumer(group) => group.is_empty(),
@@ -131,6 +136,34 @@ impl Group {
         match &self.membership {
             Membership::Classic(group) => group.is_stable(),
             Membership::Consumer(group) => group.is_stable(),
+        }
+    }
+
+    /// Answers LeaveGroup, with which an operator can remove a member of either protocol.
+    pub(crate) fn leave(
+        &mut self,
+        member_id: &str,
+        instance_id: Option<&str>,
+        now: Millis,
+    ) -> Result<(), ErrorCode> {
+        match &mut self.membership {
+            Membership::Classic(group) => group.leave(member_id, instance_id, now),
+            Membership::Consumer(group) => group.dismiss(member_id, instance_id),
+        }
+    }
+
+    pub(crate) fn listed(&self) -> ListedGroup {
+        match &self.membership {
+            Membership::Classic(group) => group.listed(),
+            Membership::Consumer(group) => group.listed(),
+        }
+    }
+
+    /// Whether a member reads the topic, which keeps its offsets from being deleted.
+    pub(crate) fn subscribes_to(&self, topic: &str) -> bool {
+        match &self.membership {
+            Membership::Classic(group) => group.subscribes_to(topic),
+            Membership::Consumer(group) => group.subscribes_to(topic),
         }
     }
 

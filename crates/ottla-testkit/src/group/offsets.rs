@@ -83,6 +83,12 @@ impl Offsets {
             .map(|(partition, written)| (partition, &written.commit))
     }
 
+    pub(crate) fn delete(&mut self, partition: &TopicPartition) {
+        for store in self.pending.values_mut().chain([&mut self.committed]) {
+            store.remove(partition);
+        }
+    }
+
     pub(crate) fn forget_topic(&mut self, topic: &str) {
         for store in self.pending.values_mut().chain([&mut self.committed]) {
             store.retain(|(name, _), _| name != topic);

@@ -2,11 +2,16 @@ use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult,
 };
-use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse, TopicName};
+use kafka_protocol::messages::incremental_alter_configs_request::AlterConfigsResource;
+use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::{
+    DescribeConfigsRequest, DescribeConfigsResponse, IncrementalAlterConfigsRequest,
+    IncrementalAlterConfigsResponse, TopicName,
+};
 
 use super::{Call, Handler, Outcome};
 use crate::ErrorCode;
-use crate::error_code::wire_code;
+use crate::error_code::{Refusal, wire_code};
 use crate::fault::WHOLE_TOPIC;
 use crate::ids::{Millis, TopicPartition, TopicRef, wire_text};
 use crate::settings::Config;
@@ -18,6 +23,11 @@ const BROKER_RESOURCE: i8 = 4;
 pub(super) const TOPIC_SOURCE: i8 = 1;
 const BROKER_FILE_SOURCE: i8 = 4;
 const DEFAULT_SOURCE: i8 = 5;
+
+const SET: i8 = 0;
+const RESET: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
 
 impl Handler for DescribeConfigsRequest {
     fn partitions(&self, _state: &State, _broker: i32) -> Vec<TopicPartition> {
@@ -82,6 +92,73 @@ fn describe(
                 .with_documentation(None)
         });
     Ok(entries.collect())
+}
+
+impl Handler for IncrementalAlterConfigsRequest {
+    fn partitions(&self, _state: &State, _broker: i32) -> Vec<TopicPartition> {
+        let names = self
+            .resources
+            .iter()
+            .map(|ask| ask.resource_name.to_string());
+        names.map(|name| (name, WHOLE_TOPIC)).collect()
+    }
+
+    fn handle(&self, state: &mut State, call: &Call, _now: Millis) -> Outcome {
+        let answers = self.resources.iter().filter_map(|ask| {
+            let alter = || alter(ask, self.validate_only, state);
+            let mut answer = AlterConfigsResourceResponse::default()
+                .with_resource_type(ask.resource_type)
+                .with_resource_name(ask.resource_name.clone());
+            if let Err(refusal) = call
+                .fault
+                .attempt_on(&ask.resource_name, WHOLE_TOPIC, alter)?
+            {
+                answer.error_code = refusal.code.0;
+                answer.error_message = refusal.message.as_deref().map(wire_text);
+            }
+            Some(answer)
+        });
+        let response = IncrementalAlterConfigsResponse::default().with_responses(answers.collect());
+        call.reply(&response.with_throttle_time_ms(call.throttle_ms()))
+    }
+}
+
+fn alter(
+    ask: &AlterConfigsResource,
+    validate_only: bool,
+    state: &mut State,
+) -> Result<(), Refusal> {
+    if ask.resource_type != TOPIC_RESOURCE {
+        let message = "The embedded cluster's broker settings are fixed when it starts.";
+        return Err(Refusal::new(ErrorCode::INVALID_REQUEST, message));
+    }
+    let topic = TopicRef::Name(TopicName(ask.resource_name.clone()));
+    let mut configs = state.topic(&topic)?.configs.clone();
+    for edit in &ask.configs {
+        let (name, value) = (
+            edit.name.as_str(),
+            edit.value.as_deref().unwrap_or_default(),
+        );
+        let old = configs.contains(name).then(|| configs.text(name));
+        let others = old.into_iter().flat_map(|list| list.split(','));
+        let others = others.filter(|item| !value.split(',').any(|named| named == *item));
+        let new: Vec<_> = match edit.config_operation {
+            SET => vec![value],
+            APPEND => others.chain([value]).collect(),
+            SUBTRACT => others.collect(),
+            RESET => {
+                configs.reset(name, &state.settings.topic_defaults());
+                continue;
+            }
+            _ => return Err(ErrorCode::INVALID_REQUEST.into()),
+        };
+        let outcome = configs.set(name, &new.join(","));
+        outcome.map_err(|message| Refusal::new(ErrorCode::INVALID_CONFIG, message))?;
+    }
+    if !validate_only && let Some(topic) = state.topics.get_mut(&ask.resource_name) {
+        topic.configs = configs;
+    }
+    Ok(())
 }
 
 pub(super) fn source(config: &Config, source_if_set: i8) -> i8 {

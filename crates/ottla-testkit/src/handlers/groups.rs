@@ -116,7 +116,9 @@ impl Handler for LeaveGroupRequest {
         let outcome = call.fault.attempt(|| {
             check_group(&self.group_id, state, call)?;
             let mut leave = |member_id: &str, instance_id: Option<&str>| {
-                classic_group(&self.group_id, state, call)?.leave(member_id, instance_id, now)
+                let group = state.groups.get_mut(self.group_id.as_str());
+                let group = group.ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+                group.leave(member_id, instance_id, now)
             };
             if call.version < BATCHED_LEAVE_SINCE {
                 return leave(&self.member_id, None).map(|()| Vec::new());

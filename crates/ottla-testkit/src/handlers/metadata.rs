@@ -1,11 +1,15 @@
 use std::collections::BTreeMap;
 
+use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
-use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
+use kafka_protocol::messages::{
+    BrokerId, DescribeClusterRequest, DescribeClusterResponse, MetadataRequest, MetadataResponse,
+};
 
 use super::{Call, Handler, Outcome};
+use crate::error_code::wire_code;
 use crate::fault::WHOLE_TOPIC;
 use crate::ids::{Millis, TopicPartition, TopicRef, wire_text, wire_topic};
 use crate::state::State;
@@ -75,6 +79,26 @@ impl Handler for MetadataRequest {
             }
         }
         call.reply(&response)
+    }
+}
+
+impl Handler for DescribeClusterRequest {
+    fn handle(&self, state: &mut State, call: &Call, _now: Millis) -> Outcome {
+        let live = live_endpoints(state);
+        let controller = live.first().map_or(BrokerId(-1), |first| first.node_id);
+        let brokers = live.into_iter().map(|broker| {
+            DescribeClusterBroker::default()
+                .with_broker_id(broker.node_id)
+                .with_host(broker.host)
+                .with_port(broker.port)
+                .with_rack(broker.rack)
+        });
+        let response = DescribeClusterResponse::default()
+            .with_error_code(wire_code(&call.fault.attempt(|| Ok(()))))
+            .with_cluster_id(wire_text(&state.cluster_id))
+            .with_controller_id(controller)
+            .with_brokers(brokers.collect());
+        call.reply(&response.with_throttle_time_ms(call.throttle_ms()))
     }
 }
 

@@ -6,6 +6,7 @@ mod commits;
 mod configs;
 mod coordinator;
 pub(crate) mod fetch;
+mod group_admin;
 pub(crate) mod groups;
 mod list_offsets;
 pub(crate) mod metadata;
@@ -173,6 +174,13 @@ fn decode_body(
         Api::DescribeConfigs => decode::<wire::DescribeConfigsRequest>,
         Api::CreatePartitions => decode::<wire::CreatePartitionsRequest>,
         Api::ConsumerGroupHeartbeat => decode::<wire::ConsumerGroupHeartbeatRequest>,
+        Api::ConsumerGroupDescribe => decode::<wire::ConsumerGroupDescribeRequest>,
+        Api::DescribeGroups => decode::<wire::DescribeGroupsRequest>,
+        Api::ListGroups => decode::<wire::ListGroupsRequest>,
+        Api::DeleteGroups => decode::<wire::DeleteGroupsRequest>,
+        Api::OffsetDelete => decode::<wire::OffsetDeleteRequest>,
+        Api::IncrementalAlterConfigs => decode::<wire::IncrementalAlterConfigsRequest>,
+        Api::DescribeCluster => decode::<wire::DescribeClusterRequest>,
     };
     decoder(body, version).map_err(|error| format!("{api:?} v{version} is malformed: {error}"))
 }

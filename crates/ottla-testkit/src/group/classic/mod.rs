@@ -2,6 +2,7 @@
 
 mod join;
 mod member;
+mod report;
 
 use std::collections::BTreeMap;
 

@@ -26,7 +26,7 @@ pub(super) struct Member {
     pub(super) session_timeout: Millis,
     pub(super) last_heard: Millis,
     previous_epoch: i32,
-    topic_names: BTreeSet<String>,
+    pub(super) topic_names: BTreeSet<String>,
     pattern: Option<Regex>,
     rebalance_timeout: Millis,
     revocation_deadline: Millis,

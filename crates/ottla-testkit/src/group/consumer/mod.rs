@@ -2,6 +2,7 @@
 
 mod assignor;
 mod member;
+mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -154,18 +155,7 @@ impl ConsumerGroup {
             return;
         }
         self.target_epoch = self.epoch;
-        let votes = |assignor| {
-            self.members
-                .values()
-                .filter(|m| m.assignor == Some(assignor))
-                .count()
-        };
-        let prefers_range = votes(Assignor::Range) > votes(Assignor::Uniform);
-        let assignor = if prefers_range {
-            Assignor::Range
-        } else {
-            Assignor::Uniform
-        };
+        let assignor = self.assignor();
         let mut shares: Vec<Share<'_>> = self
             .members
             .values_mut()
@@ -175,6 +165,20 @@ impl ConsumerGroup {
             })
             .collect();
         assignor.assign(&mut shares);
+    }
+
+    fn assignor(&self) -> Assignor {
+        let members = self.members.values();
+        let votes = |assignor| {
+            members
+                .clone()
+                .filter(|m| m.assignor == Some(assignor))
+                .count()
+        };
+        match votes(Assignor::Range) > votes(Assignor::Uniform) {
+            true => Assignor::Range,
+            false => Assignor::Uniform,
+        }
     }
 
     fn reconcile(
@@ -232,6 +236,12 @@ impl ConsumerGroup {
         let removed = self.members.remove(member_id).is_some();
         self.epoch += i32::from(removed);
         removed
+    }
+
+    pub(super) fn dismiss(&mut self, id: &str, instance_id: Option<&str>) -> Result<(), ErrorCode> {
+        let id = instance_id.map_or(Some(id.to_owned()), |instance| self.holder_of(instance));
+        let removed = id.is_some_and(|id| self.remove(&id));
+        removed.then_some(()).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
     }
 
     pub(super) fn change_coordinator(&mut self, now: Millis) {
