@@ -117,7 +117,7 @@ impl Cluster {
     }
 
     /// The options that connections are opened with.
-    pub(crate) fn connection_options(&self) -> &Options {
+    pub fn connection_options(&self) -> &Options {
         &self.0.settings.connection
     }
 

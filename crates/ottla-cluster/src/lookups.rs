@@ -36,8 +36,7 @@ impl Cluster {
                     ended => return ended,
                 }
                 failures += 1;
-                let delay = self.0.settings.retry.delay(failures, &mut self.state().rng);
-                sleep(delay).await;
+                sleep(self.retry_delay(failures)).await;
             }
         };
         timeout(limit, attempts).await.unwrap_or_else(|_| {
@@ -45,6 +44,11 @@ impl Cluster {
             Err(Failure::new(Kind::Timeout, message)
                 .after(last.or(self.metadata().failure.clone()).as_ref()))
         })
+    }
+
+    /// The wait before the next attempt, after this many failures in a row.
+    pub fn retry_delay(&self, failures: u32) -> Duration {
+        self.0.settings.retry.delay(failures, &mut self.state().rng)
     }
 
     /// Asks a partition's leader for a landmark. `None` means that no record is that recent.

@@ -30,3 +30,4 @@ pub use output::{Event, Interest, Output, Reply, Request, Ticket};
 pub use settings::{Protocol, Settings};
 pub use standing::{Membership, Standing};
 pub use subscription::{Pattern, Subscription};
+pub use wire::read_assignment;

@@ -99,8 +99,9 @@ pub(crate) fn write_assignment(topics: Vec<(&TopicName, Vec<i32>)>) -> Result<By
     write_versioned(&assignment)
 }
 
-/// The broker sends no bytes at all to a member that the leader left out.
-pub(crate) fn read_assignment(bytes: Bytes) -> Result<BTreeSet<TopicPartition>, Failure> {
+/// Reads a classic member's assignment. The broker sends no bytes at all to a member that the
+/// leader left out.
+pub fn read_assignment(bytes: Bytes) -> Result<BTreeSet<TopicPartition>, Failure> {
     let mut assigned = BTreeSet::new();
     if bytes.is_empty() {
         return Ok(assigned);

@@ -125,6 +125,49 @@ apis! {
     DescribeConfigs: DescribeConfigsRequest => DescribeConfigsResponse, 1..=4;
 }
 
+// The admin client's.
+apis! {
+    CreateTopics: CreateTopicsRequest => CreateTopicsResponse, 4..=7;
+    DeleteTopics: DeleteTopicsRequest => DeleteTopicsResponse, 1..=6, {
+        fn downgrade(&mut self, version: i16) {
+            shapes::downgrade_delete_topics(self, version);
+        }
+    };
+    CreatePartitions: CreatePartitionsRequest => CreatePartitionsResponse, 0..=3;
+    DeleteRecords: DeleteRecordsRequest => DeleteRecordsResponse, 0..=2;
+    IncrementalAlterConfigs: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse, 0..=1;
+    DescribeLogDirs: DescribeLogDirsRequest => DescribeLogDirsResponse, 1..=5;
+    // Version 0 holds only preferred elections.
+    ElectLeaders: ElectLeadersRequest => ElectLeadersResponse, 1..=2;
+    AlterPartitionReassignments: AlterPartitionReassignmentsRequest => AlterPartitionReassignmentsResponse, 0..=1;
+    ListPartitionReassignments: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse, 0..=0;
+    ListGroups: ListGroupsRequest => ListGroupsResponse, 0..=5;
+    DescribeGroups: DescribeGroupsRequest => DescribeGroupsResponse, 0..=6;
+    ConsumerGroupDescribe: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse, 0..=1;
+    DeleteGroups: DeleteGroupsRequest => DeleteGroupsResponse, 0..=3;
+    OffsetDelete: OffsetDeleteRequest => OffsetDeleteResponse, 0..=0;
+    DescribeAcls: DescribeAclsRequest => DescribeAclsResponse, 1..=3;
+    CreateAcls: CreateAclsRequest => CreateAclsResponse, 1..=3;
+    DeleteAcls: DeleteAclsRequest => DeleteAclsResponse, 1..=3;
+    DescribeUserScramCredentials: DescribeUserScramCredentialsRequest => DescribeUserScramCredentialsResponse, 0..=0;
+    AlterUserScramCredentials: AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse, 0..=0;
+    DescribeClientQuotas: DescribeClientQuotasRequest => DescribeClientQuotasResponse, 0..=1;
+    AlterClientQuotas: AlterClientQuotasRequest => AlterClientQuotasResponse, 0..=1;
+    ListTransactions: ListTransactionsRequest => ListTransactionsResponse, 0..=2;
+    DescribeTransactions: DescribeTransactionsRequest => DescribeTransactionsResponse, 0..=0;
+    DescribeProducers: DescribeProducersRequest => DescribeProducersResponse, 0..=0;
+}
+
+impl Api for DescribeQuorumRequest {
+    const KEY: ApiKey = ApiKey::DescribeQuorum;
+    const SPOKEN: RangeInclusive<i16> = 0..=2;
+    type Response = DescribeQuorumResponse;
+
+    fn throttle_ms(_: &DescribeQuorumResponse) -> i32 {
+        0
+    }
+}
+
 // Version 0 goes on without Kafka's framing, and so without error codes.
 impl Api for SaslHandshakeRequest {
     const KEY: ApiKey = ApiKey::SaslHandshake;

@@ -16,6 +16,8 @@ pub enum Kind {
     InvalidState,
     RecordTooLarge,
     UnknownTopic,
+    NotFound,
+    AlreadyExists,
     Network,
     Timeout,
     BufferFull,

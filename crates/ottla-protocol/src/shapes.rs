@@ -43,6 +43,17 @@ pub(crate) fn upgrade_find_coordinator(response: &mut FindCoordinatorResponse, v
     }
 }
 
+/// Callers give each topic's name, and its id if they know it. A broker takes only one of them.
+pub(crate) fn downgrade_delete_topics(request: &mut DeleteTopicsRequest, version: i16) {
+    if version < 6 {
+        let topics = take(&mut request.topics).into_iter();
+        request.topic_names = topics.filter_map(|topic| topic.name).collect();
+    }
+    for topic in &mut request.topics {
+        topic.name.take_if(|_| !topic.topic_id.is_nil());
+    }
+}
+
 pub(crate) fn downgrade_leave_group(request: &mut LeaveGroupRequest, version: i16) {
     if version < 3 {
         request.member_id = request.members.pop().unwrap_or_default().member_id;

@@ -60,6 +60,12 @@ impl Client {
         ConsumerBuilder::new(self)
     }
 
+    /// An admin client, with connections of its own that its clones share.
+    #[cfg(feature = "admin")]
+    pub fn admin(&self) -> crate::admin::Admin {
+        crate::admin::Admin::new(self)
+    }
+
     /// 128 bits that no other client has. They follow from the seed only if one was given.
     pub(crate) fn unique_id(&self) -> Result<u128> {
         match self.config.hooks.seed {
@@ -73,6 +79,9 @@ fn system_random() -> Result<u64> {
     getrandom::u64().map_err(|error| system_error("get random numbers", error))
 }
 
-fn system_error(what: &str, error: impl std::error::Error + Send + Sync + 'static) -> Error {
+pub(crate) fn system_error(
+    what: &str,
+    error: impl std::error::Error + Send + Sync + 'static,
+) -> Error {
     Error::new(Failure::new(Kind::Unsupported, format!("cannot {what}")).caused_by(error))
 }

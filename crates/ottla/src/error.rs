@@ -33,6 +33,10 @@ pub enum ErrorKind {
     RecordTooLarge,
     /// The topic or partition does not exist.
     UnknownTopic,
+    /// The group, member, broker, credential or transactional id that an admin call names does not exist.
+    NotFound,
+    /// The topic that was to be created exists.
+    AlreadyExists,
     /// A broker cannot be reached, or the connection broke.
     Network,
     /// A deadline passed. The message ends with the last cause that was known.
@@ -96,6 +100,8 @@ impl Error {
             Kind::InvalidState => ErrorKind::InvalidState,
             Kind::RecordTooLarge => ErrorKind::RecordTooLarge,
             Kind::UnknownTopic => ErrorKind::UnknownTopic,
+            Kind::NotFound => ErrorKind::NotFound,
+            Kind::AlreadyExists => ErrorKind::AlreadyExists,
             Kind::Network => ErrorKind::Network,
             Kind::Timeout => ErrorKind::Timeout,
             Kind::BufferFull => ErrorKind::BufferFull,
@@ -141,6 +147,7 @@ impl Error {
     }
 
     /// What became of the record or the transaction. Every error of a send or a commit has one.
+    /// That of an admin call has [`Outcome::Unknown`] if the change may have been made.
     pub fn outcome(&self) -> Option<Outcome> {
         self.failure.outcome().map(|outcome| match outcome {
             ottla_protocol::Outcome::NotWritten => Outcome::NotWritten,

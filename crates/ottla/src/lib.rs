@@ -40,6 +40,8 @@
 //! [`Consumer::next_event`] shows rebalances too, and [`TransactionalProducer`] ties what is written
 //! to what was read.
 
+#[cfg(feature = "admin")]
+pub mod admin;
 mod client;
 mod clock;
 mod config;

@@ -57,7 +57,7 @@ pub struct Salting {
 
 /// The result of the slow step, which is worth keeping.
 #[derive(Debug, Clone)]
-pub struct SaltedPassword(Hidden<Vec<u8>>);
+pub struct SaltedPassword(pub Hidden<Vec<u8>>);
 
 impl Opening {
     /// Begins with fresh `random` bytes. A delegation token's id stands in for a user name (KIP-48).
@@ -116,6 +116,15 @@ impl Opening {
 }
 
 impl Salting {
+    /// For a password that a broker is to store.
+    pub fn new(hash: Hash, salt: Vec<u8>, iterations: u32) -> Self {
+        Self {
+            hash,
+            salt,
+            iterations,
+        }
+    }
+
     /// Runs PBKDF2, which blocks for milliseconds at least.
     pub fn derive(&self, password: &Hidden) -> SaltedPassword {
         let (password, salt, rounds) = (password.0.as_bytes(), &self.salt, self.iterations);

@@ -1,0 +1,6 @@
+//! Topics and their partitions.
+
+pub(super) mod create;
+mod delete;
+pub(super) mod describe;
+pub(super) mod offsets;
