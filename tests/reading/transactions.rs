@@ -1,7 +1,7 @@
 //! Reading a log that transactions have written to.
 
-use ottla::{Isolation, Partition, Record, TransactionalProducer};
-use ottla_tests::{Result, Stage, scenario};
+use ottla::{Isolation, Partition, Record, Start, TransactionalProducer};
+use ottla_tests::{Result, Setup, Stage, scenario};
 
 use crate::support::*;
 
@@ -62,4 +62,28 @@ async fn aborted_records_and_markers_are_passed_over(stage: &Stage) -> Result<()
         .isolation(Isolation::ReadUncommitted);
     let all = ["void 1", "a", "void 2", "b", "c", "d", "void 3"];
     expect_texts(&mut uncommitted.build()?, &all).await
+}
+
+/// Under the old leader's epoch, the offset would lie past that epoch's end, as after a truncation.
+#[test]
+fn a_commit_behind_a_new_leaders_aborted_records_is_no_truncation() -> Result<()> {
+    Setup::new().brokers(2).run_embedded(async |stage| {
+        let (topic, _) = numbered(stage, 0..1)?;
+        let mut first = reading(stage, &topic).await?.group("group").build()?;
+        expect_offsets(&mut first, [0]).await?;
+
+        let new_leader = 3 - stage.leader(&topic, 0)?;
+        stage.cluster().move_leader(&topic, 0, new_leader);
+        first.pause(&Partition::new(&topic, 0))?;
+        transact(&mut transactional(stage).await?, &topic, "void", false).await?;
+        stage.write(&topic, 0, ["unfinished"])?;
+        first.resume(&Partition::new(&topic, 0))?;
+        let _unfinished = first.poll().await?;
+        first.close().await?;
+        assert_eq!(stage.committed("group", &topic)?[&0], 3);
+
+        let second = stage.client().await?.consumer().group("group");
+        let mut second = second.assign_topic(&topic, Start::Committed).build()?;
+        expect_texts(&mut second, &["unfinished"]).await
+    })
 }

@@ -72,7 +72,11 @@ impl Progress {
 
     /// Notes that the application holds these offsets. Call it before [`Progress::pass`].
     pub(crate) fn lease(&mut self, offsets: Range<i64>, leader_epoch: i32) {
-        self.note_epoch(offsets.start + 1, leader_epoch);
+        // The offsets that were jumped over may already belong to this epoch. Under the one before,
+        // a position behind them would lie past that epoch's end, and look truncated.
+        let follows_gap = offsets.start > self.frontier;
+        self.note_epoch(offsets.start + i64::from(!follows_gap), leader_epoch);
+        self.frontier = self.frontier.max(offsets.end);
         self.leased.insert(offsets);
     }
 

@@ -89,7 +89,7 @@ impl OpenBatch {
         let Some(held) = self.cursor.held else {
             return Ok(ControlFlow::Continue(()));
         };
-        pass.advance_to(held.offset);
+        pass.advance_into(&self.header, held.offset);
         Ok(ControlFlow::Break(match pass.is_at_window_end() {
             true => Stop::WindowEnd,
             false => Stop::PollFull,
@@ -109,8 +109,7 @@ impl OpenBatch {
             return;
         };
         let offsets = first.offset..last.offset + 1;
-        pass.advance_to(offsets.end);
-        pass.leader_epoch = self.header.leader_epoch;
+        pass.advance_into(&self.header, offsets.end);
 
         let continues = |run: &&mut Run| {
             run.bytes.as_ptr() == bytes.as_ptr()

@@ -120,7 +120,7 @@ impl Chunk {
             return Ok(ControlFlow::Break(Stop::ChunkEnd));
         };
         if header.base_offset >= pass.window.offsets.end {
-            pass.advance_to(header.base_offset);
+            pass.advance_into(&header, header.base_offset);
             return Ok(ControlFlow::Break(Stop::WindowEnd));
         }
         let extent = self.at..self.at + len;

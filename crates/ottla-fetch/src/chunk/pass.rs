@@ -55,6 +55,15 @@ impl Pass {
         self.reached = self.reached.max(offset.min(self.window.offsets.end));
     }
 
+    /// Advances to an offset of this batch, or to the gap before it.
+    pub(super) fn advance_into(&mut self, batch: &Header, offset: i64) {
+        let before = self.reached;
+        self.advance_to(offset);
+        if self.reached > before {
+            self.leader_epoch = batch.leader_epoch;
+        }
+    }
+
     pub(super) fn verify(&self, header: &Header, batch: &[u8]) -> Result<(), Failure> {
         if !self.check_crcs {
             return Ok(());
