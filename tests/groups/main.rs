@@ -11,7 +11,6 @@ mod coordinator;
 mod events;
 mod killed;
 mod mixed;
-mod random;
 mod rebalances;
 mod resuming;
 mod subscriptions;

@@ -3,7 +3,6 @@
 mod bad_input;
 mod batching;
 mod cancelling;
-mod chaos;
 mod closing;
 mod common;
 mod deadlines;

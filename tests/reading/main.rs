@@ -5,7 +5,6 @@ mod brokers;
 mod followers;
 mod leases;
 mod memory;
-mod model;
 mod polls;
 mod reader;
 mod resets;

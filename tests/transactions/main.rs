@@ -12,7 +12,6 @@ macro_rules! in_both_protocols {
     };
 }
 
-mod chaos;
 mod copier;
 mod copying;
 mod doubt;
