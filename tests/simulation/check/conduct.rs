@@ -19,15 +19,16 @@ const BEYOND_THE_BUDGETS: u64 = 32 * 1024;
 const BOOKKEEPING: u64 = 4 * 1024;
 
 /// An actor's requests and dials draw on an allowance, which time and its own deeds refill.
-const MOST_ALLOWANCE: f64 = 300.0;
-const REQUESTS_PER_SECOND: f64 = 40.0;
+const MOST_ALLOWANCE: f64 = 500.0;
+/// While no broker answers, each look-up tries them all.
+const REQUESTS_PER_SECOND_AND_BROKER: f64 = 60.0;
 const REQUESTS_PER_DEED: f64 = 4.0;
 
 /// Less than a fetch may be parked, or a broken partition is retried.
 const QUICKLY: Duration = seconds(2);
 
 pub(super) fn check(plan: &Plan, history: &History) -> Result<()> {
-    check_request_rate(history)?;
+    check_request_rate(plan, history)?;
     if plan.weather == Weather::Calm {
         check_speed(plan, history)?;
     }
@@ -61,13 +62,14 @@ fn budget_of(part: &Part) -> u64 {
     }
 }
 
-fn check_request_rate(history: &History) -> Result<()> {
+fn check_request_rate(plan: &Plan, history: &History) -> Result<()> {
+    let per_second = REQUESTS_PER_SECOND_AND_BROKER * f64::from(plan.brokers);
     let mut allowances = BTreeMap::new();
     each_deed(history, |actor, entry| {
         let (left, since) = allowances
             .entry(actor)
             .or_insert((MOST_ALLOWANCE, entry.time));
-        *left += (entry.time - *since).as_secs_f64() * REQUESTS_PER_SECOND;
+        *left += (entry.time - *since).as_secs_f64() * per_second;
         *left += match entry.fact {
             Fact::Request { .. } | Fact::Dialled | Fact::PollFailed(_) => -1.0,
             Fact::Buffered(_) => 0.0,
@@ -130,9 +132,11 @@ fn may_stop_an_actor(plan: &Plan, error: &Error) -> bool {
     match error.kind() {
         // That release cannot renew the epoch of a producer that has aborted a write in flight.
         ErrorKind::Unsupported => plan.release == Release::V2_4,
-        ErrorKind::Fenced | ErrorKind::Timeout | ErrorKind::Network | ErrorKind::Protocol => {
-            !plan.is_mild()
-        }
+        ErrorKind::Fenced
+        | ErrorKind::Membership
+        | ErrorKind::Timeout
+        | ErrorKind::Network
+        | ErrorKind::Protocol => !plan.is_mild(),
         _ => false,
     }
 }

@@ -21,7 +21,7 @@ use crate::plan::{Plan, Weather};
 
 pub(crate) fn all(plan: &Plan, history: &History) -> Result<()> {
     conduct::check(plan, history)?;
-    if plan.weather == Weather::Garbled {
+    if plan.weather == Weather::Garbled || transactions::may_leave_strays(plan, history)? {
         return Ok(());
     }
     writing::check(plan, history)?;

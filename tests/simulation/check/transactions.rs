@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, ensure};
 use ottla::Outcome;
+use ottla_testkit::Release;
 use ottla_tests::Result;
 
 use super::each_deed;
 use super::writing::{Places, places};
-use crate::history::{Fact, History, RecordId};
+use crate::history::{ActorId, Fact, History, RecordId};
 use crate::plan::{COPIES, Plan};
 
 struct Transaction {
@@ -19,10 +20,11 @@ struct Transaction {
 
 pub(super) fn check(plan: &Plan, history: &History) -> Result<()> {
     let places = places(history)?;
+    let all = transactions(plan, history)?.into_values().flatten();
     for Transaction {
         records,
         is_committed,
-    } in transactions(plan, history)?
+    } in all
     {
         let visible = records.iter().filter(|id| places.contains_key(id)).count();
         let is_true = (visible == records.len() && is_committed != Some(false))
@@ -60,7 +62,20 @@ pub(super) fn check_all_copied(plan: &Plan, history: &History) -> Result<()> {
     Ok(())
 }
 
-fn transactions(plan: &Plan, history: &History) -> Result<Vec<Transaction>> {
+/// Before 3.6 a broker takes a transactional write without asking the coordinator (KIP-890). If an
+/// instance ends with one under way, that can join its successor's transaction, in any client.
+pub(super) fn may_leave_strays(plan: &Plan, history: &History) -> Result<bool> {
+    if plan.is_mild() || plan.release > Release::V2_8 {
+        return Ok(false);
+    }
+    let lives = Vec::from_iter(transactions(plan, history)?);
+    let is_unsettled = |last: &Transaction| last.is_committed != Some(true);
+    Ok(lives.array_windows().any(|[(actor, own), (next, _)]| {
+        actor.part == next.part && own.last().is_some_and(is_unsettled)
+    }))
+}
+
+fn transactions(plan: &Plan, history: &History) -> Result<BTreeMap<ActorId, Vec<Transaction>>> {
     let mut by_actor = BTreeMap::<_, Vec<Transaction>>::new();
     each_deed(history, |actor, entry| {
         if !plan.parts[actor.part].role.is_transactional() {
@@ -83,7 +98,7 @@ fn transactions(plan: &Plan, history: &History) -> Result<Vec<Transaction>> {
         }
         Ok(())
     })?;
-    Ok(by_actor.into_values().flatten().collect())
+    Ok(by_actor)
 }
 
 /// Each source partition's copies are in order, and so none is there twice.
