@@ -1,6 +1,7 @@
 //! Brokers that fail, move, forget or answer nonsense.
 
-use ottla::ErrorKind;
+use futures_util::future::join_all;
+use ottla::{ErrorKind, Partition};
 use ottla_records::Codec;
 use ottla_testkit::{Action, Api, ErrorCode, When};
 use ottla_tests::{Result, Setup, Version};
@@ -149,4 +150,24 @@ fn no_answer_to_a_fetch_causes_a_busy_loop() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn callers_that_retry_by_themselves_share_the_search_for_a_broker() -> Result<()> {
+    Setup::new().brokers(3).run_embedded(async |stage| {
+        let topic = stage.topic(20)?;
+        let consumer = reading(stage, &topic).await?.group("group").build()?;
+        let hang_ups = stage
+            .cluster()
+            .inject(When::any_request().always(), Action::Close);
+        let partitions = Vec::from_iter((0..20).map(|index| Partition::new(&topic, index)));
+        let questions = partitions
+            .iter()
+            .map(|partition| consumer.committed(partition));
+        assert!(timeout(seconds(10), join_all(questions)).await.is_err());
+
+        // A search offers three versions to three brokers and three seeds, about once a second.
+        assert!(hang_ups.fired() < 400, "{} dials", hang_ups.fired());
+        Ok(())
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ottla_connection::{Connection, Peer, first_success};
+use ottla_connection::{Connection, Peer, first_success, now};
 use ottla_protocol::{Api, Failure, Versioned};
 
 use crate::Cluster;
@@ -14,13 +14,20 @@ impl Cluster {
     /// Asks the broker that answered last and, if it fails or is slow, the other known brokers and
     /// then the seeds (KIP-899). So the request must be harmless to repeat.
     pub async fn ask_any<R: Api>(&self, request: Versioned<R>) -> Result<R::Response, Failure> {
-        let mut seeking = None;
+        let (mut seeking, asked) = (None, now());
         if self.current().is_none() {
             seeking = Some(self.0.seeking.lock().await);
         }
         let current = self.current();
         if current.is_some() {
             seeking = None;
+        }
+        // Each partition retries by itself, and each search dials the whole cluster.
+        if let Some(dialler) = &seeking {
+            dialler
+                .wait(None, asked)
+                .await
+                .map_err(Failure::before_sending)?;
         }
 
         let peers = self.candidates(current.as_ref().map(Connection::peer));
@@ -38,9 +45,14 @@ impl Cluster {
                 Ok((connection.call(request).await?, connection))
             }
         });
-        let (response, connection) = first_success(attempts.collect(), PATIENCE).await?;
+        let answered = first_success(attempts.collect(), PATIENCE).await;
+        if let Some(dialler) = &mut seeking {
+            // A lasting failure may be about this request, and say nothing of the others.
+            let passing = answered.as_ref().err().filter(|it| it.is_retriable());
+            dialler.note(self, None, passing.cloned());
+        }
+        let (response, connection) = answered?;
         self.state().any = Some(connection);
-        drop(seeking);
         Ok(response)
     }
 

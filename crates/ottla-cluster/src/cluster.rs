@@ -13,6 +13,7 @@ use ottla_protocol::{
 };
 use tokio::sync::Notify;
 
+use crate::dialler::Dialler;
 use crate::watch::Watcher;
 
 /// While a broker stays unreachable, the log says so this often.
@@ -47,7 +48,7 @@ pub(crate) struct Shared {
     /// Tells the refresh task that it has work, or that the cluster is gone.
     pub(crate) refresh: Arc<Notify>,
     /// Held while a connection for [`Cluster::ask_any`] is sought, so that only one caller seeks.
-    pub(crate) seeking: tokio::sync::Mutex<()>,
+    pub(crate) seeking: tokio::sync::Mutex<Dialler>,
     state: Mutex<State>,
 }
 

@@ -8,6 +8,7 @@ mod any_broker;
 mod bootstrap;
 mod cluster;
 mod coordinator;
+mod dialler;
 mod lookups;
 mod pool;
 mod refresh;

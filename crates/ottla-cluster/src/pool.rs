@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use ottla_connection::{Connection, Options, Peer, now};
 use ottla_memory::lock;
-use ottla_protocol::{Api, BrokerId, Endpoint, Failure, Versioned, after};
-use tokio::time::sleep_until;
+use ottla_protocol::{Api, BrokerId, Failure, Versioned};
 
 use crate::Cluster;
+use crate::dialler::Dialler;
 
 /// At most one connection to each broker, opened when needed. They close with the last clone.
 #[derive(Debug, Clone)]
@@ -27,20 +26,6 @@ struct Link {
     /// With the cluster's generation at the time that it was opened.
     open: Option<(Connection, u64)>,
     dialler: Arc<tokio::sync::Mutex<Dialler>>,
-}
-
-#[derive(Debug, Default)]
-struct Dialler {
-    failures: u32,
-    last: Option<Attempt>,
-}
-
-#[derive(Debug)]
-struct Attempt {
-    endpoint: Endpoint,
-    ended: Instant,
-    next_allowed: Instant,
-    failure: Option<Failure>,
 }
 
 impl Pool {
@@ -129,17 +114,7 @@ impl Pool {
         if let Some(connection) = reusable() {
             return Ok(connection);
         }
-        if let Some(last) = dialler
-            .last
-            .as_ref()
-            .filter(|last| last.endpoint == peer.endpoint)
-        {
-            // Callers that queued behind one dial share its failure, or each would wait for all.
-            if let Some(failure) = last.failure.as_ref().filter(|_| last.ended > asked) {
-                return Err(failure.clone());
-            }
-            sleep_until(last.next_allowed.into()).await;
-        }
+        dialler.wait(Some(&peer.endpoint), asked).await?;
         self.dial(broker, peer, &mut dialler).await
     }
 
@@ -152,23 +127,11 @@ impl Pool {
         let cluster = &self.0.cluster;
         let generation = cluster.state().generation;
         let opened = Connection::open(&peer, &self.0.options).await;
-        dialler.failures = match &opened {
-            Ok(_) => 0,
-            Err(failure) => {
-                cluster.warn(Some(broker), failure);
-                cluster.refresh();
-                dialler.failures.saturating_add(1)
-            }
-        };
-        // A success counts too: a broker that accepts and then hangs up must not be dialled in a loop.
-        let backoff = cluster.0.settings.reconnect;
-        let delay = backoff.delay(dialler.failures, &mut cluster.state().rng);
-        dialler.last = Some(Attempt {
-            endpoint: peer.endpoint,
-            ended: now(),
-            next_allowed: after(now(), delay),
-            failure: opened.as_ref().err().cloned(),
-        });
+        if let Err(failure) = &opened {
+            cluster.warn(Some(broker), failure);
+            cluster.refresh();
+        }
+        dialler.note(cluster, Some(peer.endpoint), opened.as_ref().err().cloned());
         let open = opened
             .as_ref()
             .ok()
