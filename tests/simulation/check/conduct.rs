@@ -21,7 +21,7 @@ const BOOKKEEPING: u64 = 4 * 1024;
 /// An actor's requests and dials draw on an allowance, which time and its own deeds refill.
 const MOST_ALLOWANCE: f64 = 500.0;
 /// While no broker answers, each look-up tries them all.
-const REQUESTS_PER_SECOND_AND_BROKER: f64 = 60.0;
+const REQUESTS_PER_SECOND_AND_BROKER: f64 = 30.0;
 const REQUESTS_PER_DEED: f64 = 4.0;
 
 /// Less than a fetch may be parked, or a broken partition is retried.

@@ -32,7 +32,7 @@ pub(crate) fn all(plan: &Plan, history: &History) -> Result<()> {
             bail!("after healing: {how}");
         }
     }
-    transactions::check_all_copied(plan, history)
+    Ok(())
 }
 
 /// Shows each of the actors' entries to a check, and names the one that it fails on.

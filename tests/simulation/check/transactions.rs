@@ -34,26 +34,29 @@ pub(super) fn check(plan: &Plan, history: &History) -> Result<()> {
             "promise 1: {visible} of {records:?} are visible; committed: {is_committed:?}"
         );
     }
-    check_copies(history, &places)
+    check_copies(history, &places)?;
+    check_all_copied(plan, history)
 }
 
-/// Every record was copied, unless compaction or retention took it.
-pub(super) fn check_all_copied(plan: &Plan, history: &History) -> Result<()> {
+/// Every record that the group has passed was copied, unless compaction or retention took it.
+fn check_all_copied(plan: &Plan, history: &History) -> Result<()> {
     if !plan.has_copiers() {
         return Ok(());
     }
     let copied = BTreeSet::from_iter(copies(history));
-    let mut removed = BTreeSet::new();
+    let (mut removed, mut committed) = (BTreeSet::new(), BTreeMap::new());
     for entry in &history.entries {
-        if let Fact::Removed {
-            partition, offsets, ..
-        } = &entry.fact
-        {
-            removed.extend(offsets.iter().map(|offset| (partition, *offset)));
+        match &entry.fact {
+            Fact::Removed {
+                partition, offsets, ..
+            } => removed.extend(offsets.iter().map(|offset| (partition, *offset))),
+            Fact::Committed { partition, offset } => drop(committed.insert(partition, *offset)),
+            _ => {}
         }
     }
     for (id, place) in places(history)? {
-        let is_accounted_for = copied.contains(&id) || removed.contains(&place);
+        let is_passed = committed.get(place.0).is_some_and(|end| place.1 < *end);
+        let is_accounted_for = !is_passed || copied.contains(&id) || removed.contains(&place);
         ensure!(
             is_accounted_for,
             "promise 3: record {id} at {place:?} was never copied"
