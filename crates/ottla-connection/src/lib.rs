@@ -10,6 +10,7 @@ mod blocking;
 mod connection;
 mod connector;
 mod ending;
+mod low_water;
 mod open;
 mod race;
 mod reader;

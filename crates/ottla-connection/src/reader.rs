@@ -10,6 +10,7 @@ use ottla_memory::{Budget, Buffer};
 use tokio::io::AsyncReadExt;
 
 use crate::Stream;
+use crate::low_water::LowWater;
 
 const SIZE_LEN: usize = 4;
 const PREFIX_LEN: usize = SIZE_LEN + 4;
@@ -23,6 +24,7 @@ pub(crate) struct FrameReader {
     partial: Option<(Storage, usize)>,
     buffers: Option<Budget>,
     max_size: usize,
+    low_water: LowWater,
 }
 
 enum Storage {
@@ -55,12 +57,28 @@ impl FrameReader {
             partial: None,
             buffers,
             max_size,
+            low_water: LowWater::new(),
         }
     }
 
     /// The next frame, from its correlation id on. Nothing is allocated for a frame whose
     /// correlation id is not expected.
     pub(crate) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+        stream: &mut dyn Stream,
+        is_expected: impl Fn(i32) -> bool,
+    ) -> Poll<Result<Bytes, ReadError>> {
+        let frame = self.poll_whole(cx, stream, is_expected);
+        if frame.is_pending() {
+            let lacking = |(storage, size): &(Storage, usize)| size - storage.len();
+            let lacking = self.partial.as_ref().map_or(0, lacking);
+            self.low_water.expect(stream, lacking);
+        }
+        frame
+    }
+
+    fn poll_whole(
         &mut self,
         cx: &mut Context<'_>,
         stream: &mut dyn Stream,
