@@ -11,7 +11,7 @@ use ottla_connection::{Alarm, now};
 use ottla_fetch::{Output, Reply, Request, Ticket};
 use ottla_group::Member;
 use ottla_memory::Budget;
-use ottla_protocol::{Failure, Kind, earliest};
+use ottla_protocol::{Failure, Kind, Metadata, earliest};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 
@@ -32,6 +32,7 @@ pub(super) struct Driver {
     membership: Option<Membership>,
     tasks: JoinSet<(Ticket, Reply)>,
     cancellable: BTreeMap<Ticket, AbortHandle>,
+    dials: JoinSet<bool>,
     /// Last, so that `close` returns only when all the rest is gone.
     ending: Ending,
 }
@@ -41,6 +42,13 @@ struct Ending {
     shared: Arc<Shared>,
     /// How the last commit went, once that is known.
     last_commit: Option<Result<(), Failure>>,
+}
+
+/// What the driver has woken for.
+enum News {
+    Metadata(Arc<Metadata>),
+    Reply(Ticket, Reply),
+    Membership(membership::Finished),
 }
 
 /// What the driver waits for between turns.
@@ -73,30 +81,25 @@ impl Driver {
             membership,
             tasks: JoinSet::new(),
             cancellable: BTreeMap::new(),
+            dials: JoinSet::new(),
         }
     }
 
     pub(super) async fn run(mut self) {
-        let (mut alarm, mut outputs) = (Alarm::default(), Vec::new());
-        while let Some(rest) = self.turn(&mut outputs) {
-            tokio::select! {
+        let (mut alarm, mut outputs, mut news) = (Alarm::default(), Vec::new(), None);
+        while let Some(rest) = self.turn(news, &mut outputs) {
+            news = tokio::select! {
                 biased;
-                () = alarm.until(rest.deadline) => {}
-                finished = next_of(&mut self.membership) => {
-                    if let Some(membership) = &mut self.membership {
-                        membership.take_in(finished, &mut self.shared.lock());
-                    }
-                }
-                metadata = self.watch.next() => self.shared.lock().fetcher.on_metadata(metadata, now()),
-                (ticket, reply) = next_result(&mut self.tasks) => {
-                    self.cancellable.remove(&ticket);
-                    self.shared.lock().fetcher.on_reply(ticket, reply, now());
-                }
-                () = self.shared.driver.notified() => {}
-                () = room_in(&rest.full_budget) => {}
-            }
+                () = alarm.until(rest.deadline) => None,
+                finished = next_of(&mut self.membership) => Some(News::Membership(finished)),
+                metadata = self.watch.next() => Some(News::Metadata(metadata)),
+                (ticket, reply) = next_result(&mut self.tasks) => Some(News::Reply(ticket, reply)),
+                () = self.shared.driver.notified() => None,
+                () = room_in(&rest.full_budget) => None,
+            };
         }
         self.tasks.shutdown().await;
+        self.dials.shutdown().await;
         self.close_sessions().await;
         // A handle that outlives the consumer shares these.
         self.lookups.disconnect_all();
@@ -104,9 +107,13 @@ impl Driver {
     }
 
     /// Lets the member and the fetcher act until both are at rest. `None` when the consumer has closed.
-    fn turn(&mut self, outputs: &mut Vec<Output>) -> Option<Rest> {
+    fn turn(&mut self, news: Option<News>, outputs: &mut Vec<Output>) -> Option<Rest> {
         let shared = self.shared.clone();
         let (mut state, now) = (shared.lock(), now());
+        // Under the same lock, or the application would wake only to find it taken.
+        if let Some(news) = news {
+            self.take_in(news, &mut state, now);
+        }
         match state.lifecycle {
             Lifecycle::Running => {}
             Lifecycle::Closing => state.fetcher.close(now),
@@ -133,6 +140,21 @@ impl Driver {
             deadline: earliest([state.fetcher.deadline(), member_deadline]),
             full_budget: state.fetcher.lacks_room().then(|| (budget.clone(), lent)),
         })
+    }
+
+    fn take_in(&mut self, news: News, state: &mut State, now: Instant) {
+        match news {
+            News::Metadata(metadata) => state.fetcher.on_metadata(metadata, now),
+            News::Reply(ticket, reply) => {
+                self.cancellable.remove(&ticket);
+                state.fetcher.on_reply(ticket, reply, now);
+            }
+            News::Membership(finished) => {
+                if let Some(membership) = &mut self.membership {
+                    membership.take_in(finished, state);
+                }
+            }
+        }
     }
 
     /// Says whether the member has something new to act on.
@@ -179,6 +201,13 @@ impl Driver {
             Request::Fetch(..) => self.fetches.clone(),
             _ => self.lookups.clone(),
         };
+        if let Request::ListOffsets(broker, _) = request {
+            // The first fetch follows, and need not wait for its own handshakes.
+            let fetches = self.fetches.clone();
+            while self.dials.try_join_next().is_some() {}
+            self.dials
+                .spawn(async move { fetches.connect(broker).await.is_ok() });
+        }
         let coordinator = self.coordinator.clone();
         let task = self.tasks.spawn(async move {
             let coordinator =
