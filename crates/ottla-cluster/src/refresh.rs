@@ -25,19 +25,28 @@ impl Cluster {
     pub(crate) async fn load_metadata(&self) -> Result<bool, Failure> {
         let mut changed = false;
         for request in self.plan_requests() {
-            let lists_all_topics = request.topics.is_none();
-            let mut response = self.ask_any(request.clone().into()).await?;
-            if response.error_code == Code::RebootstrapRequired.code()
-                && self.0.settings.rebootstraps
-            {
-                self.forget_brokers();
-                response = self.ask_any(request.into()).await?;
-            }
-            self.check(&response)?;
-            let mut state = self.state();
-            changed |= Arc::make_mut(&mut state.metadata).merge(&response, lists_all_topics, now());
+            changed |= self.load(request).await?;
         }
         Ok(changed)
+    }
+
+    /// Asks for these topics alone. The watchers hear only of a failure.
+    pub(crate) async fn load_topics(&self, topics: &BTreeSet<TopicName>) {
+        if let Err(failure) = self.load(request_for(topics, false)).await {
+            self.publish(Some(&failure));
+        }
+    }
+
+    async fn load(&self, request: MetadataRequest) -> Result<bool, Failure> {
+        let lists_all_topics = request.topics.is_none();
+        let mut response = self.ask_any(request.clone().into()).await?;
+        if response.error_code == Code::RebootstrapRequired.code() && self.0.settings.rebootstraps {
+            self.forget_brokers();
+            response = self.ask_any(request.into()).await?;
+        }
+        self.check(&response)?;
+        let mut state = self.state();
+        Ok(Arc::make_mut(&mut state.metadata).merge(&response, lists_all_topics, now()))
     }
 
     /// One request cannot let the broker create some topics and not others, so there may be two.
@@ -118,12 +127,16 @@ impl Cluster {
     async fn refresh_and_publish(&self) -> Result<bool, Failure> {
         self.state().urgency = Urgency::WhenOld;
         let loaded = self.load_metadata().await;
-        if let Err(failure) = &loaded {
+        self.publish(loaded.as_ref().err());
+        loaded
+    }
+
+    fn publish(&self, failure: Option<&Failure>) {
+        if let Some(failure) = failure {
             self.warn(None, failure);
             Arc::make_mut(&mut self.state().metadata).failure = Some(failure.clone());
         }
         self.state().tell_watchers();
-        loaded
     }
 }
 

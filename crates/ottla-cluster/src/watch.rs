@@ -75,6 +75,17 @@ impl Watch {
         });
     }
 
+    /// Adds topics of interest, and asks for them alone. With a refresh for each, meeting a thousand
+    /// topics one by one would fetch the metadata of half a million.
+    pub fn look_up(&self, topics: BTreeSet<TopicName>) -> impl Future<Output = ()> + use<> {
+        self.change(|interest| {
+            interest.topics.extend(topics.iter().cloned());
+            false
+        });
+        let cluster = self.cluster.clone();
+        async move { cluster.load_topics(&topics).await }
+    }
+
     /// Waits for the end of a refresh, even one that failed or changed nothing, or for a hint.
     /// Dropping the future loses nothing.
     pub async fn next(&self) -> Arc<Metadata> {

@@ -1,7 +1,7 @@
 //! Hearing of new batches, letting them linger, and taking them over from their senders.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ottla_protocol::after;
 
@@ -9,6 +9,25 @@ use super::batch::Batch;
 use super::partition::Partition;
 use super::{CompressionJob, Dispatcher};
 use crate::intake::{Lane, LaneId};
+
+/// Under steady traffic the timer is set for the next batch before that opens. Its sender then need
+/// not wake the dispatcher only to have it set a timer, which is a third of all wake-ups.
+#[derive(Debug, Default)]
+pub(super) struct Rhythm {
+    last_ripe: Option<Instant>,
+    pub(super) expects_until: Option<Instant>,
+}
+
+impl Rhythm {
+    fn on_ripe(&mut self, due: Instant, linger: Duration, now: Instant) {
+        let opened_within_linger = |last| due <= after(last, linger.saturating_mul(2));
+        let is_steady = self
+            .last_ripe
+            .replace(now)
+            .is_some_and(opened_within_linger);
+        self.expects_until = Some(after(now, linger)).filter(|until| is_steady && *until > now);
+    }
+}
 
 impl Dispatcher {
     pub(super) fn hear_news(&mut self, now: Instant) {
@@ -61,6 +80,10 @@ impl Dispatcher {
     }
 
     pub(super) fn ripen(&mut self, now: Instant) {
+        self.rhythm.expects_until.take_if(|until| *until <= now);
+        if let Some(&(due, ..)) = self.lingering.front().filter(|(due, ..)| *due <= now) {
+            self.rhythm.on_ripe(due, self.intake.settings.linger, now);
+        }
         self.ripen_while(now, |due| due <= now);
     }
 

@@ -14,7 +14,7 @@ use crate::intake::LaneId;
 const OPEN_FOR_ONE_IN: u32 = 16;
 
 impl Dispatcher {
-    pub(super) fn set_alarm(&mut self, lane: LaneId) {
+    pub(super) fn set_alarm(&mut self, lane: LaneId, now: Instant) {
         let Some(partition) = self.partitions.get_mut(&lane) else {
             return;
         };
@@ -24,13 +24,17 @@ impl Dispatcher {
             partition.open.map(|open| after(open.since, max_age)),
             partition.backoff_until,
         ]);
-        if partition.alarm == due {
+        // An alarm that rings early does no harm, and moving it for each batch would cost more.
+        let Some(due) = due.filter(|due| partition.alarm.is_none_or(|set| *due < set)) else {
             return;
-        }
-        if let Some(old) = std::mem::replace(&mut partition.alarm, due) {
+        };
+        // Distant alarms share a time, so that many partitions that fall idle wake the driver once.
+        self.shared_alarm.take_if(|at| *at <= now);
+        let due = due.min(*self.shared_alarm.get_or_insert(after(now, max_age)));
+        if let Some(old) = partition.alarm.replace(due) {
             self.alarms.remove(&(old, lane));
         }
-        self.alarms.extend(due.map(|due| (due, lane)));
+        self.alarms.insert((due, lane));
     }
 
     pub(super) fn ring_alarms(&mut self, now: Instant) {

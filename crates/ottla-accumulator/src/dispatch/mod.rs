@@ -25,6 +25,7 @@ use ottla_protocol::messages::InitProducerIdResponse;
 use ottla_protocol::{BrokerId, Failure, Metadata, TopicName, Uuid, after, earliest};
 
 use self::brokers::Broker;
+use self::collecting::Rhythm;
 use self::compression::Compressor;
 pub use self::compression::{Compressed, CompressionJob};
 use self::identity::Identity;
@@ -54,8 +55,10 @@ pub struct Dispatcher {
     next_request: u64,
     /// The open batches, by the time at which they stop lingering.
     lingering: VecDeque<(Instant, LaneId, u64)>,
-    /// When each partition next has a batch expire or a back-off end.
+    rhythm: Rhythm,
+    /// No later than each partition next has a batch expire or a back-off end.
     alarms: BTreeSet<(Instant, LaneId)>,
+    shared_alarm: Option<Instant>,
     next_topic_check: Option<Instant>,
     compressor: Compressor,
     identity: Identity,
@@ -87,7 +90,9 @@ impl Dispatcher {
             requests: BTreeMap::new(),
             next_request: 0,
             lingering: VecDeque::new(),
+            rhythm: Rhythm::default(),
             alarms: BTreeSet::new(),
+            shared_alarm: None,
             next_topic_check: None,
             identity: Identity::default(),
             transactions,
@@ -125,8 +130,9 @@ impl Dispatcher {
 
     /// When to poll again if nothing else happens.
     pub fn deadline(&self) -> Option<Instant> {
+        let lingers_until = self.lingering.front().map(|(due, ..)| *due);
         earliest([
-            self.lingering.front().map(|(due, ..)| *due),
+            lingers_until.or(self.rhythm.expects_until),
             self.alarms.first().map(|(due, _)| *due),
             self.next_topic_check,
             self.identity.deadline(),
@@ -177,7 +183,7 @@ impl Dispatcher {
         };
         partition.tidy(&self.intake);
         let new_failure = partition.new_failure.take();
-        self.set_alarm(lane);
+        self.set_alarm(lane, now);
         match new_failure {
             Some(failure) if self.doom.is_none() && self.allows_no_gap() => {
                 self.stop_at(failure, now)

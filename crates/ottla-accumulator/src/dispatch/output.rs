@@ -1,13 +1,14 @@
 //! What the dispatcher asks of its driver.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use ottla_protocol::messages::InitProducerIdRequest;
 use ottla_protocol::{Broker, BrokerId, Leader, Produce, TopicName, TopicPartition};
 
 #[cfg(doc)]
 use crate::Dispatcher;
-use crate::{CompressionJob, TransactionEvent, TransactionRequest};
+use crate::{CompressionJob, TopicLanes, TransactionEvent, TransactionRequest};
 
 /// Tells one Produce request from another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +29,9 @@ pub enum Output {
     Coordinate(TransactionRequest),
     /// Read the topic's `min.insync.replicas`, and answer with [`Dispatcher::on_min_insync_replicas`].
     ReadMinInsyncReplicas(TopicName),
-    /// Keep metadata for these topics from now on.
+    /// Keep metadata for these topics too. Ask for it, and answer with [`Dispatcher::on_looked_up`].
+    LookUp(Vec<Arc<TopicLanes>>),
+    /// Keep metadata for only these topics from now on.
     Watch(BTreeSet<TopicName>),
     /// Let the broker create these topics, and no others.
     Create(BTreeSet<TopicName>),

@@ -1,10 +1,11 @@
 //! Following the metadata of the topics in use.
 
 use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ottla_protocol::{Metadata, TopicName, after, earliest};
+use ottla_protocol::{Metadata, TopicMetadata, TopicName, after, earliest};
 
 use super::{Dispatcher, Output};
 use crate::TopicLanes;
@@ -22,6 +23,8 @@ pub(super) struct Topic {
     pub(super) last_used: Instant,
     /// Whether a sender has asked for metadata since the last refresh.
     is_awaited: bool,
+    /// Whether its first look-up is under way.
+    is_new: bool,
     min_insync_replicas: MinInsyncReplicas,
 }
 
@@ -55,8 +58,36 @@ impl Dispatcher {
             .values_mut()
             .for_each(|topic| topic.is_awaited = false);
         if self.has_leaderless() {
-            self.next_topic_check =
-                earliest([self.next_topic_check, Some(now + LEADERLESS_RECHECK)]);
+            self.check_topics_by(now + LEADERLESS_RECHECK);
+        }
+    }
+
+    /// Takes in the end of [`Output::LookUp`], at a cost that does not grow with the other topics.
+    pub fn on_looked_up(&mut self, asked: &[Arc<TopicLanes>], latest: &Metadata, now: Instant) {
+        let (mut lacks_awaited, mut lacks_leader) = (false, false);
+        for lanes in asked {
+            let Some(topic) = self.topics.get_mut(&lanes.id) else {
+                continue;
+            };
+            topic.is_new = false;
+            let found = latest.topics.get(lanes.name());
+            let Some(found) = found.filter(|found| found.refusal.is_none()) else {
+                lacks_awaited |= topic.is_awaited;
+                continue;
+            };
+            let known = &mut Arc::make_mut(&mut self.metadata).topics;
+            known.insert(lanes.name().clone(), found.clone());
+            lanes.update(latest);
+            topic.is_awaited = false;
+            lacks_leader |= has_leaderless(found);
+        }
+        self.intake.budget.wake_waiters();
+        if lacks_awaited {
+            self.update_creatable();
+            self.needs_refresh = true;
+        }
+        if lacks_leader {
+            self.check_topics_by(now + LEADERLESS_RECHECK);
         }
     }
 
@@ -87,23 +118,42 @@ impl Dispatcher {
         if awaited.is_empty() {
             return;
         }
-        let known = self.topics.len();
-        for lanes in awaited {
-            let topic = self.topics.entry(lanes.id).or_insert(Topic {
-                lanes,
-                last_used: now,
-                is_awaited: true,
-                min_insync_replicas: MinInsyncReplicas::default(),
-            });
-            (topic.last_used, topic.is_awaited) = (now, true);
-        }
         self.need_identity();
-        self.update_creatable();
-        if self.topics.len() > known {
-            self.watch_topics(now);
-        } else {
+        // A program names its topics together, and would otherwise wait for each in turn.
+        let mut new = self.intake.take_newly_named();
+        new.extend(awaited.iter().cloned());
+        new.retain(|lanes| self.add_topic(lanes, now));
+        if !new.is_empty() {
+            self.outputs.push(Output::LookUp(new));
+            self.check_idle_topics_later(now);
+        }
+
+        let mut lacks_known = false;
+        for lanes in awaited {
+            if let Some(topic) = self.topics.get_mut(&lanes.id) {
+                (topic.last_used, topic.is_awaited) = (now, true);
+                lacks_known |= !topic.is_new;
+            }
+        }
+        if lacks_known {
+            self.update_creatable();
             self.needs_refresh = true;
         }
+    }
+
+    /// Says whether the topic is new.
+    fn add_topic(&mut self, lanes: &Arc<TopicLanes>, now: Instant) -> bool {
+        let Entry::Vacant(unknown) = self.topics.entry(lanes.id) else {
+            return false;
+        };
+        unknown.insert(Topic {
+            lanes: lanes.clone(),
+            last_used: now,
+            is_awaited: false,
+            is_new: true,
+            min_insync_replicas: MinInsyncReplicas::default(),
+        });
+        true
     }
 
     /// Looks again for missing leaders, and forgets the topics that nobody uses any more.
@@ -127,16 +177,20 @@ impl Dispatcher {
             // Should the topic come back, its sequences start at 0 again.
             self.identity.advance();
         }
-        self.watch_topics(now);
-    }
-
-    fn watch_topics(&mut self, now: Instant) {
         let names = self.topics.values().map(|topic| topic.lanes.name().clone());
         self.outputs.push(Output::Watch(names.collect()));
         if !self.topics.is_empty() {
-            let max_idle = self.intake.settings.topic_max_idle.max(LEADERLESS_RECHECK);
-            self.next_topic_check = earliest([self.next_topic_check, Some(after(now, max_idle))]);
+            self.check_idle_topics_later(now);
         }
+    }
+
+    fn check_idle_topics_later(&mut self, now: Instant) {
+        let max_idle = self.intake.settings.topic_max_idle.max(LEADERLESS_RECHECK);
+        self.check_topics_by(after(now, max_idle));
+    }
+
+    fn check_topics_by(&mut self, time: Instant) {
+        self.next_topic_check = earliest([self.next_topic_check, Some(time)]);
     }
 
     /// Only a topic that has records waiting may be created. A routine refresh must not bring back
@@ -156,12 +210,12 @@ impl Dispatcher {
     }
 
     fn has_leaderless(&self) -> bool {
-        let known = self
-            .topics
-            .values()
-            .filter_map(|topic| self.metadata.topics.get(topic.lanes.name()));
-        known
-            .flat_map(|topic| &topic.leaders)
-            .any(|leader| leader.broker.is_none())
+        let names = self.topics.values().map(|topic| topic.lanes.name());
+        let mut known = names.filter_map(|name| self.metadata.topics.get(name));
+        known.any(|topic| has_leaderless(topic))
     }
+}
+
+fn has_leaderless(topic: &TopicMetadata) -> bool {
+    topic.leaders.iter().any(|leader| leader.broker.is_none())
 }

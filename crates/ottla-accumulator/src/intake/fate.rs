@@ -68,9 +68,11 @@ struct Part {
 pub struct Receipt {
     fate: FateRef,
     timestamp: i64,
-    index: u32,
+    /// As wide as the other fields. Two narrow stores that are read back as one wait for every
+    /// earlier store, and so for the record's cache misses.
+    index: u64,
     /// Where this receipt's waker is, so that polling again does not add another.
-    waker_slot: u32,
+    waker_slot: usize,
 }
 
 impl Fate {
@@ -116,7 +118,7 @@ impl Fate {
         let mut state = lock(&self.state);
         let part = Part { records, result };
         let is_in_part =
-            |(receipt, _): &mut (Receipt, Listener)| part.records.contains(&receipt.index);
+            |(receipt, _): &mut (Receipt, Listener)| part.records.contains(&receipt.index());
         // They hear under the lock, so that one that is added late cannot overtake them.
         let told = state.listeners.extract_if(.., is_in_part);
         let leftovers: Vec<_> = told
@@ -154,8 +156,8 @@ impl Receipt {
         Self {
             fate: FateRef::new(fate),
             timestamp,
-            index,
-            waker_slot: u32::MAX,
+            index: index.into(),
+            waker_slot: usize::MAX,
         }
     }
 
@@ -182,7 +184,7 @@ impl Receipt {
     pub fn listen(self, listener: impl FnOnce(Self) -> Leftover + Send + 'static) {
         let fate = Arc::clone(&self.fate);
         let mut state = lock(&fate.state);
-        if state.part_of(self.index).is_none() {
+        if state.part_of(self.index()).is_none() {
             return state.listeners.push((self, Box::new(listener)));
         }
         let leftover = listener(self);
@@ -192,7 +194,7 @@ impl Receipt {
     /// The record's place in its batch.
     #[inline]
     pub fn index(&self) -> u32 {
-        self.index
+        self.index as u32
     }
 
     pub(super) fn fate(&self) -> &Fate {
@@ -201,8 +203,8 @@ impl Receipt {
 
     fn outcome(&mut self, waker: Option<&Waker>) -> Option<Result<Written, Arc<Failed>>> {
         let mut state = lock(&self.fate.state);
-        if let Some(part) = state.part_of(self.index) {
-            let distance = i64::from(self.index - part.records.start);
+        if let Some(part) = state.part_of(self.index()) {
+            let distance = i64::from(self.index() - part.records.start);
             return Some(part.result.clone().map(|ack| Written {
                 partition: self.fate.lane.place.partition,
                 offset: ack.base_offset.map(|base| base.saturating_add(distance)),
@@ -210,9 +212,9 @@ impl Receipt {
             }));
         }
         let waker = waker?;
-        let known = state.wakers.get(self.waker_slot as usize);
+        let known = state.wakers.get(self.waker_slot);
         if !known.is_some_and(|known| known.will_wake(waker)) {
-            self.waker_slot = state.wakers.len() as u32;
+            self.waker_slot = state.wakers.len();
             state.wakers.push(waker.clone());
         }
         None

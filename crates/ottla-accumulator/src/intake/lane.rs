@@ -18,6 +18,10 @@ const WORTH_WAITING_FRACTION: usize = 8;
 /// use up the budget.
 const GUESS_HOLDS_FOR: Duration = Duration::from_secs(1);
 
+/// From this size on, a larger batch saves next to nothing unless its partition falls behind.
+const AMPLE_LEN: usize = 128 << 10;
+const BEHIND_FROM_BATCHES: u32 = 5;
+
 const PREFETCH_DISTANCE: usize = 256;
 /// Beyond this the processor sees the pattern by itself.
 const MOST_PREFETCHED: usize = 2048;
@@ -53,6 +57,8 @@ struct Batches {
     full: Vec<RawBatch>,
     /// When the last batch opened, and how long it grew.
     last: Option<(Instant, usize)>,
+    /// The most room that any closed batch had.
+    widest: usize,
 }
 
 /// A batch as senders wrote it.
@@ -203,6 +209,8 @@ impl Lane {
         // would shrink the batches just when the producer is at its limit.
         let worth_waiting_for = intake.budget.limit() / WORTH_WAITING_FRACTION;
 
+        let widest = batches.open.as_ref().map_or(0, |open| open.room);
+        let limits = self.under_pressure(limits, widest.max(batches.widest), intake);
         if let Some(open) = &mut batches.open {
             let needed = open.body.len() + record_len;
             let wanted = (needed + needed / 2)
@@ -238,6 +246,18 @@ impl Lane {
         }))
     }
 
+    /// Keeps batches from growing further once half of the budget is lent. Many lanes that grew and
+    /// shrank in turn would have the pool free one size to allocate another, without end.
+    fn under_pressure(&self, limits: Limits, widest: usize, intake: &Intake) -> Limits {
+        let is_tight = intake.budget.lent() > intake.budget.limit() / 2;
+        let is_behind = self.backlog.load(Ordering::Relaxed) >= BEHIND_FROM_BATCHES;
+        if !is_tight || is_behind || limits.reserved.is_some() {
+            return limits;
+        }
+        let body_len = limits.body_len.min(widest.max(AMPLE_LEN));
+        Limits { body_len, ..limits }
+    }
+
     #[cold]
     fn hand_over(self: &Arc<Self>, batches: &mut Batches, intake: &Intake) {
         self.close(batches);
@@ -247,6 +267,7 @@ impl Lane {
     fn close(&self, batches: &mut Batches) {
         if let Some(open) = batches.open.take() {
             batches.last = Some((open.since, open.body.len()));
+            batches.widest = batches.widest.max(open.room);
             batches.full.push(open);
             self.overdue.store(NONE_OVERDUE, Ordering::Relaxed);
             self.turn.fetch_add(1, Ordering::Relaxed);

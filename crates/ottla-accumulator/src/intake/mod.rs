@@ -13,7 +13,7 @@ mod spares;
 mod sticky;
 mod topic;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::task::Waker;
@@ -56,6 +56,8 @@ pub struct Intake {
 #[derive(Debug, Default)]
 struct Topics {
     by_name: BTreeMap<TopicName, Arc<TopicLanes>>,
+    /// Those that the dispatcher has not been given.
+    newly_named: BTreeSet<TopicName>,
     next_id: u64,
     /// The count at which topics that were named but never used are dropped.
     prune_at: usize,
@@ -84,9 +86,12 @@ impl Intake {
             topics
                 .by_name
                 .retain(|_, lanes| Arc::strong_count(lanes) > 1);
+            let kept = &topics.by_name;
+            topics.newly_named.retain(|name| kept.contains_key(name));
             topics.prune_at = 2 * topics.by_name.len() + 16;
         }
         let lanes = topics.by_name.entry(name.clone()).or_insert_with(|| {
+            topics.newly_named.insert(name.clone());
             topics.next_id += 1;
             Arc::new(TopicLanes::new(
                 topics.next_id,
@@ -126,6 +131,16 @@ impl Intake {
             return Ok(());
         }
         lock(&self.inbox).shut.clone().map_or(Ok(()), Err)
+    }
+
+    /// The topics that have a handle and a valid name, and were named since this was last asked.
+    pub(crate) fn take_newly_named(&self) -> Vec<Arc<TopicLanes>> {
+        let mut topics = lock(&self.topics);
+        let names = std::mem::take(&mut topics.newly_named);
+        let valid = names.iter().filter(|name| name.check().is_ok());
+        let lanes = valid.filter_map(|name| topics.by_name.get(name));
+        let held = lanes.filter(|lanes| Arc::strong_count(lanes) > 1);
+        held.cloned().collect()
     }
 
     /// Forgets a topic that only the intake and the dispatcher still hold, and says whether it did.

@@ -3,7 +3,9 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 
-use ottla_accumulator::{Compressed, Dispatcher, Intake, Output, RequestId, TransactionReply};
+use ottla_accumulator::{
+    Compressed, Dispatcher, Intake, Output, RequestId, TopicLanes, TransactionReply,
+};
 use ottla_cluster::{Cluster, Pool, Watch};
 use ottla_connection::{Alarm, Options, now};
 use ottla_protocol::messages::{InitProducerIdResponse, ProduceResponse};
@@ -27,6 +29,7 @@ enum Finished {
     Produce(RequestId, Result<Option<ProduceResponse>, Failure>),
     Connect(BrokerId, Result<(), Failure>),
     Compress(Compressed),
+    LookUp(Vec<Arc<TopicLanes>>),
     InitProducerId(Result<InitProducerIdResponse, Failure>),
     Coordinate(Result<TransactionReply, Failure>),
     MinInsyncReplicas(TopicName, Option<String>),
@@ -119,6 +122,9 @@ impl Driver {
             Finished::Produce(id, reply) => dispatcher.on_produced(id, reply, now()),
             Finished::Connect(broker, result) => dispatcher.on_connected(broker, result, now()),
             Finished::Compress(compressed) => dispatcher.on_compressed(compressed, now()),
+            Finished::LookUp(topics) => {
+                dispatcher.on_looked_up(&topics, &self.cluster.metadata(), now())
+            }
             Finished::InitProducerId(reply) => dispatcher.on_producer_id(reply, now()),
             Finished::Coordinate(reply) => dispatcher.on_transaction_reply(reply, now()),
             Finished::MinInsyncReplicas(topic, Some(value)) => {
@@ -164,6 +170,14 @@ impl Driver {
                 if let Some(transactions) = &mut self.transactions {
                     transactions.on_event(event);
                 }
+            }
+            Output::LookUp(topics) => {
+                let names = topics.iter().map(|topic| topic.name().clone());
+                let lookup = self.in_use.look_up(names.collect());
+                self.tasks.spawn(async {
+                    lookup.await;
+                    Finished::LookUp(topics)
+                });
             }
             Output::Watch(topics) => self.in_use.set_topics(topics),
             Output::Create(topics) => self.creatable.set_topics(topics),

@@ -69,7 +69,8 @@ struct Shared {
 }
 
 impl Producer {
-    /// A handle for sending to a topic. Nothing is checked or asked of the cluster until a send.
+    /// A handle for sending to a topic. Nothing is checked or asked of the cluster until a send,
+    /// which also looks up the topics of the other handles.
     pub fn topic(&self, name: impl AsRef<str>) -> Topic {
         let name = TopicName::new(name.as_ref());
         let topic = lock(&self.shared.topics).get(name, &self.shared.intake);

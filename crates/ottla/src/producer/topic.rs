@@ -54,23 +54,26 @@ impl Topic {
     ///
     /// An error here means that the record was not queued, and so is not written.
     #[inline]
-    pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
-        if self.topic.turnstile.is_clear() && coop::has_budget_remaining() {
-            match self.append(&record, now) {
-                Ok(receipt) => {
-                    if receipt.index().is_multiple_of(SENDS_PER_BUDGET_UNIT) {
-                        spend_budget_unit();
+    #[expect(clippy::manual_async_fn, reason = "an async fn would copy the record")]
+    pub fn send(&self, mut record: Record<'_>) -> impl Future<Output = Result<Delivery>> + Send {
+        async move {
+            if self.topic.turnstile.is_clear() && coop::has_budget_remaining() {
+                match self.append(&mut record, now) {
+                    Ok(receipt) => {
+                        if receipt.index().is_multiple_of(SENDS_PER_BUDGET_UNIT) {
+                            spend_budget_unit();
+                        }
+                        return Ok(Delivery(receipt));
                     }
-                    return Ok(Delivery(receipt));
+                    Err(Blocked::Failed(failure)) => return Err(Error::unsent(failure)),
+                    Err(Blocked::Metadata | Blocked::Room(_)) => {}
                 }
-                Err(Blocked::Failed(failure)) => return Err(Error::unsent(failure)),
-                Err(Blocked::Metadata | Blocked::Room(_)) => {}
             }
+            // Boxed, so that the future of an ordinary send stays small.
+            let attempt = |since| self.append(&mut record, || since);
+            let receipt = Box::pin(self.topic.in_turn(&self.producer, attempt)).await?;
+            Ok(Delivery(receipt))
         }
-        // Boxed, so that the future of an ordinary send stays small.
-        let attempt = |since| self.append(&record, || since);
-        let receipt = Box::pin(self.topic.in_turn(&self.producer, attempt)).await?;
-        Ok(Delivery(receipt))
     }
 
     /// Queues a record if that needs no wait.
@@ -79,9 +82,9 @@ impl Topic {
     ///
     /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull) if there is no room, if other sends
     /// are waiting, or until the topic's partitions are known; [`Topic::partitions`] waits for those.
-    pub fn try_send(&self, record: Record<'_>) -> Result<Delivery> {
+    pub fn try_send(&self, mut record: Record<'_>) -> Result<Delivery> {
         let appended = match self.topic.turnstile.is_clear() {
-            true => self.append(&record, now),
+            true => self.append(&mut record, now),
             false => self.partition_count().and(Err(Blocked::Room(0))),
         };
         let refuse = |blocked| self.topic.refuse_to_wait(&self.producer.intake, blocked);
@@ -121,14 +124,18 @@ impl Topic {
     /// That holds for queueing only. Once queued they can fail apart, unless they are part of a
     /// transaction.
     pub async fn send_all(&self, records: &[Record<'_>]) -> Result<Deliveries> {
+        let mut chosen = Vec::with_capacity(records.len());
         let receipts = self.topic.in_turn(&self.producer, |since| {
             let count = self.partition_count()?;
             let sticky = self.sticky.partition(&self.topic.lanes, count);
             let time = self.producer.clock.millis();
             let mut placed = Vec::with_capacity(records.len());
-            for record in records {
-                let partition = self.partition_of(record, count)?.unwrap_or(sticky);
-                placed.push((partition, record.at(timestamp_of(record, || time)?)));
+            for record in &records[chosen.len()..] {
+                chosen.push(self.partition_of(record, count)?);
+            }
+            for (record, chosen) in records.iter().zip(&chosen) {
+                let encoded = record.at(timestamp_of(record, || time)?);
+                placed.push((chosen.unwrap_or(sticky), encoded));
             }
             self.topic
                 .lanes
@@ -146,7 +153,7 @@ impl Topic {
     #[inline(always)]
     fn append(
         &self,
-        record: &Record<'_>,
+        record: &mut Record<'_>,
         since: impl FnOnce() -> Instant,
     ) -> Result<Receipt, Blocked> {
         let (intake, lanes) = (&self.producer.intake, &self.topic.lanes);
@@ -158,11 +165,14 @@ impl Topic {
                 .map_err(Blocked::Failed)?;
             return Err(Blocked::Metadata);
         };
-        let partition = match self.partition_of(record, count)? {
-            Some(partition) => partition,
-            None => self.sticky.partition(lanes, count),
-        };
-        lanes.append(intake, partition, &encoded, since)
+        let chosen = self.partition_of(record, count)?;
+        let partition = chosen.unwrap_or_else(|| self.sticky.partition(lanes, count));
+        let appended = lanes.append(intake, partition, &encoded, since);
+        if appended.is_err() {
+            // A partitioner that keeps count would skip a turn if the next attempt asked it again.
+            record.partition = chosen.map(|chosen| i32::try_from(chosen).unwrap_or(i32::MAX));
+        }
+        appended
     }
 
     #[inline(always)]
