@@ -27,7 +27,9 @@ pub(crate) fn downgrade_fetch(request: &mut FetchRequest, version: i16) {
 
 pub(crate) fn downgrade_find_coordinator(request: &mut FindCoordinatorRequest, version: i16) {
     if version < 4 {
-        request.key = request.coordinator_keys.pop().unwrap_or_default();
+        request.key = take(&mut request.coordinator_keys)
+            .pop()
+            .unwrap_or_default();
     }
 }
 

@@ -27,7 +27,7 @@ pub enum ErrorKind {
     InvalidTopic,
     /// The record cannot go into this topic, as it is or where it was addressed.
     InvalidRecord,
-    /// The call does not fit the state that the producer or consumer is in.
+    /// The call does not fit the state that the producer, the consumer or the group is in.
     InvalidState,
     /// A record or batch is over a limit, which the message names.
     RecordTooLarge,

@@ -55,6 +55,7 @@ fn explained(code: Code, explanation: Option<&str>) -> Failure {
         Code::GroupIdNotFound | Code::TransactionalIdNotFound | Code::ResourceNotFound => {
             failure.of_kind(Kind::NotFound)
         }
+        Code::NonEmptyGroup | Code::GroupSubscribedToTopic => failure.of_kind(Kind::InvalidState),
         Code::InvalidConfig => failure.of_kind(Kind::Config),
         Code::SecurityDisabled => failure.of_kind(Kind::Unsupported),
         _ => failure,

@@ -141,6 +141,7 @@ fn stored(response: OffsetCommitResponse) -> Vec<(Partition, Answer<()>)> {
             let answer = accepted(it.error_code, &None).map_err(|failure| match failure.code() {
                 Some(code) if failure.kind() == Kind::Membership => {
                     Failure::refused(code, "the group has members; stop them first")
+                        .of_kind(Kind::InvalidState)
                 }
                 _ => failure,
             });
