@@ -117,7 +117,7 @@ async fn a_partition_moves_and_its_preferred_leader_is_elected(
 async fn a_stuck_reassignment_is_listed_and_cancelled(stage: &Stage, admin: &Admin) -> Result<()> {
     let topic = stage.name("stuck");
     admin
-        .create_topics([NewTopic::new(&topic).placement([[2]])])
+        .create_topics([NewTopic::new(&topic).placement([[2], [1]])])
         .await
         .one()?;
     stage.kafka().broker(2).terminate()?;
@@ -142,15 +142,21 @@ async fn a_stuck_reassignment_is_listed_and_cancelled(stage: &Stage, admin: &Adm
     let unclean = admin.elect_leaders(partition()).unclean().await.one();
     assert_fails(&unclean, ErrorKind::Broker, "EligibleLeadersNotAvailable");
 
+    // ZooKeeper moves nothing to a dead broker, and KRaft cancels no move from one.
+    let (index, from, to) = match stage.kafka().version() {
+        Version::V2_8 => (0, 2, 1),
+        _ => (1, 1, 2),
+    };
+    let partition = || [Partition::new(&topic, index)];
     admin
-        .reassign_partitions(partition().map(|it| (it, [1])))
+        .reassign_partitions(partition().map(|it| (it, [to])))
         .await
         .one()?;
     let moving = admin.list_reassignments().await?;
     let moving = moving
         .into_iter()
         .map(|it| (it.partition, it.adding, it.removing));
-    assert!(moving.eq(partition().map(|it| (it, vec![1], vec![2]))));
+    assert!(moving.eq(partition().map(|it| (it, vec![to], vec![from]))));
     admin.cancel_reassignments(partition()).await.one()?;
     eventually(Vec::new(), async || Ok(admin.list_reassignments().await?)).await?;
     let again = admin.cancel_reassignments(partition()).await.one();

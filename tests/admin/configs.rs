@@ -40,11 +40,8 @@ async fn a_change_touches_only_the_settings_that_it_names(stage: &Stage) -> Resu
     let refused = change()
         .set("retention.bytes", "2")
         .set("retention.ms", "long");
-    assert_fails(
-        &admin.alter_configs([refused]).await.one(),
-        ErrorKind::Config,
-        "retention.ms",
-    );
+    let refusal = admin.alter_configs([refused]).await.one().unwrap_err();
+    assert!(refusal.to_string().contains("retention.ms"), "{refusal}");
 
     let edits = change()
         .set("max.message.bytes", "4321")

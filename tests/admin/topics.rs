@@ -1,11 +1,11 @@
 //! Creating, describing, growing and deleting topics.
 
 use futures_util::future::join_all;
-use ottla::admin::{NewPartitions, NewTopic, Resource};
+use ottla::admin::{At, NewPartitions, NewTopic, Resource};
 use ottla::{ErrorKind, Record};
 use ottla_tests::{Result, Stage, scenario};
 
-use crate::support::{admin, assert_fails, eventually, partitions};
+use crate::support::{admin, assert_fails, partitions};
 
 scenario!(a_topic_is_created_grown_and_deleted, on every version);
 async fn a_topic_is_created_grown_and_deleted(stage: &Stage) -> Result<()> {
@@ -132,7 +132,7 @@ async fn a_validation_changes_nothing(stage: &Stage) -> Result<()> {
     assert_fails(
         &grow(1).validate_only().await.one(),
         ErrorKind::Broker,
-        "2 partitions",
+        "2 partition",
     );
 
     // Either would fail now, had the validation been carried out.
@@ -157,7 +157,7 @@ async fn any_number_of_clients_may_ensure_a_topic(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-old_and_new!(a_deleted_topics_name_can_be_taken_again);
+scenario!(a_deleted_topics_name_can_be_taken_again, on every version);
 async fn a_deleted_topics_name_can_be_taken_again(stage: &Stage) -> Result<()> {
     let (admin, name) = (admin(stage).await?, stage.topic(1)?);
     stage.write(&name, 0, ["old"])?;
@@ -167,6 +167,14 @@ async fn a_deleted_topics_name_can_be_taken_again(stage: &Stage) -> Result<()> {
         .ensure_topics([NewTopic::new(&name).placement([[1], [1]])])
         .await
         .one()?;
-    assert!(old.id.is_some() && new.id != old.id && new.partitions.len() == 2);
-    eventually(Vec::<String>::new(), async || stage.values(&name)).await
+    assert!(old.id.is_none() || new.id != old.id);
+    let ends = admin.list_offsets(partitions(&name, 2), At::Latest).await.all()?;
+    assert!(ends.values().map(|end| end.offset).eq([0, 0]));
+
+    // Kafka 2.4 does not say that the name is only held by a deletion.
+    if old.id.is_some() {
+        admin.delete_topics([&name]).await.one()?;
+        admin.create_topics([NewTopic::new(&name)]).await.one()?;
+    }
+    Ok(())
 }

@@ -14,3 +14,6 @@ struct Transactions;
 
 #[doc = include_str!("../../docs/testing.md")]
 struct Testing;
+
+#[doc = include_str!("../../docs/admin.md")]
+struct Admin;

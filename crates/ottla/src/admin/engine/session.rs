@@ -131,7 +131,7 @@ impl Session {
         client.io.run(exchange).await
     }
 
-    pub(super) async fn back_off(&self, failures: u32) {
+    pub(in crate::admin) async fn back_off(&self, failures: u32) {
         if failures > 0 {
             let delay = self.admin.client.cluster.retry_delay(failures);
             sleep(delay.min(self.remaining())).await;

@@ -72,21 +72,9 @@ impl Admin {
         &self,
         topics: impl IntoIterator<Item = NewTopic>,
     ) -> Call<Results<String, TopicDescription>> {
-        let mut topics: Vec<_> = topics.into_iter().collect();
+        let topics = topics.into_iter().collect();
         self.call(async move |session| {
-            let names = topics.iter().map(|topic| topic.name.clone()).collect();
-            let early = session.sparing();
-            let mut existing = early.topics("describe", names, |_, it| it.map(drop)).await;
-            topics.retain(|topic| {
-                let found = existing.get(&topic.name);
-                found.is_some_and(|found| is_of_kind(found, ErrorKind::UnknownTopic))
-            });
-            for (name, created) in early.create(&topics, Validation::default()).await {
-                let has_lost_race = is_of_kind(&created, ErrorKind::AlreadyExists);
-                existing
-                    .0
-                    .insert(name, if has_lost_race { Ok(()) } else { created });
-            }
+            let existing = session.sparing().ensure(topics).await;
             let usable = session.when_usable(existing.and_then(|_, ()| Ok(1))).await;
             usable.by_name()
         })
@@ -115,6 +103,22 @@ impl Admin {
 }
 
 impl Session {
+    /// "It exists" is not enough: the topic may be one that is being deleted.
+    async fn ensure(&self, mut unsettled: Vec<NewTopic>) -> Results<TopicName> {
+        let mut results = Results(BTreeMap::new());
+        let mut rounds = 0;
+        while !unsettled.is_empty() {
+            self.back_off(rounds).await;
+            rounds += 1;
+            let names = unsettled.iter().map(|it| it.name.clone()).collect();
+            results.0.extend(self.topics("ensure", names, |_, it| it.map(drop)).await);
+            unsettled.retain(|it| is_of_kind(&results[&it.name], ErrorKind::UnknownTopic));
+            results.0.extend(self.create(&unsettled, Validation::default()).await);
+            unsettled.retain(|it| is_of_kind(&results[&it.name], ErrorKind::AlreadyExists));
+        }
+        results
+    }
+
     async fn create(&self, topics: &[NewTopic], validation: Validation) -> Results<TopicName> {
         let largest = topics.iter().map(NewTopic::likely_partitions).max();
         let items = topics.iter().map(|it| (it.name.clone(), it.to_wire()));

@@ -60,7 +60,7 @@ impl Session {
     }
 
     /// Without an id, a topic that a producer has brought back would be waited for in vain. But
-    /// such brokers use ZooKeeper, and reply only when the topic is gone.
+    /// such brokers use ZooKeeper, and reply only once they no longer list it.
     async fn when_gone(
         &self,
         deleted: &Results<TopicName>,
