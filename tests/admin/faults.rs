@@ -271,9 +271,18 @@ fn many_items_take_few_requests() -> Result<()> {
 fn a_topic_is_ensured_although_a_deleted_one_still_holds_its_name() -> Result<()> {
     three_brokers(async |stage| {
         let when = When::request(Api::CreateTopics).times(3);
-        let taken = stage.cluster().inject(when, Action::Error(ErrorCode::TOPIC_ALREADY_EXISTS));
-        admin(stage).await?.ensure_topics([NewTopic::new("t")]).await.one()?;
-        assert_eq!((taken.fired(), stage.cluster().topics()), (3, vec!["t".into()]));
+        let taken = stage
+            .cluster()
+            .inject(when, Action::Error(ErrorCode::TOPIC_ALREADY_EXISTS));
+        admin(stage)
+            .await?
+            .ensure_topics([NewTopic::new("t")])
+            .await
+            .one()?;
+        assert_eq!(
+            (taken.fired(), stage.cluster().topics()),
+            (3, vec!["t".into()])
+        );
         Ok(())
     })
 }

@@ -101,3 +101,19 @@ fn a_change_that_times_out_is_in_doubt_only_if_it_went_unanswered() -> Result<()
     }
     Ok(())
 }
+
+#[test]
+fn the_doubt_about_a_creation_outlasts_a_lagging_broker() -> Result<()> {
+    Setup::new().run_embedded(async |stage| {
+        let (admin, cluster) = (admin(stage).await?, stage.cluster());
+        cluster.hold_metadata(1);
+        cluster.inject(When::request(Api::CreateTopics), Action::CloseAfterEffect);
+        let creation = tokio::spawn(admin.create_topics([NewTopic::new("t")]));
+        sleep(5 * SECOND).await;
+        cluster.release_metadata(1);
+        let error = assert_fails(&creation.await?.one(), ErrorKind::AlreadyExists, "topic t");
+        assert_eq!(error.outcome(), Some(Outcome::Unknown));
+        assert!(cluster.request_count(Api::CreateTopics) > 2);
+        Ok(())
+    })
+}

@@ -168,13 +168,13 @@ async fn a_deleted_topics_name_can_be_taken_again(stage: &Stage) -> Result<()> {
         .await
         .one()?;
     assert!(old.id.is_none() || new.id != old.id);
-    let ends = admin.list_offsets(partitions(&name, 2), At::Latest).await.all()?;
+    let ends = admin
+        .list_offsets(partitions(&name, 2), At::Latest)
+        .await
+        .all()?;
     assert!(ends.values().map(|end| end.offset).eq([0, 0]));
 
-    // Kafka 2.4 does not say that the name is only held by a deletion.
-    if old.id.is_some() {
-        admin.delete_topics([&name]).await.one()?;
-        admin.create_topics([NewTopic::new(&name)]).await.one()?;
-    }
+    admin.delete_topics([&name]).await.one()?;
+    admin.create_topics([NewTopic::new(&name)]).await.one()?;
     Ok(())
 }

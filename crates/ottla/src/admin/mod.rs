@@ -43,8 +43,9 @@ pub use self::groups::lag::{GroupLag, PartitionLag};
 pub use self::groups::remove::MemberId;
 pub use self::replicas::{Election, Reassignment};
 pub use self::results::{Listing, Results};
-pub use self::topics::create::{NewPartitions, NewTopic};
+pub use self::topics::create::NewTopic;
 pub use self::topics::describe::{PartitionDescription, TopicDescription};
+pub use self::topics::grow::NewPartitions;
 pub use self::topics::offsets::{At, FoundOffset};
 pub use self::transactions::{
     ActiveProducer, ListedTransaction, TransactionDescription, TransactionState,

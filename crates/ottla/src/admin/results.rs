@@ -74,8 +74,8 @@ impl<K> Results<K> {
     /// A removal that finds nothing left, after an attempt that went unanswered, has succeeded.
     pub(super) fn gone_is_done(mut self, gone: &[Code]) -> Self {
         for result in self.0.values_mut() {
-            if let Err(error) = result
-                && error.outcome() == Some(Outcome::Unknown)
+            if is_in_doubt(result)
+                && let Err(error) = result
                 && gone.iter().any(|code| error.code() == Some(code.code()))
             {
                 *result = Ok(());
@@ -83,6 +83,12 @@ impl<K> Results<K> {
         }
         self
     }
+}
+
+pub(super) fn is_in_doubt(result: &Result<()>) -> bool {
+    result
+        .as_ref()
+        .is_err_and(|error| error.outcome() == Some(Outcome::Unknown))
 }
 
 pub(super) fn is_of_kind<V>(result: &Result<V>, kind: ErrorKind) -> bool {

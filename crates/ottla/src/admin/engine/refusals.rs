@@ -48,11 +48,6 @@ pub(super) fn leaves_doubt(failure: &Failure) -> bool {
 }
 
 fn explained(code: Code, explanation: Option<&str>) -> Failure {
-    // With ZooKeeper, a deleted topic keeps its name until every replica is gone.
-    let is_doomed = explanation.is_some_and(|text| text.contains("is marked for deletion"));
-    if code == Code::TopicAlreadyExists && is_doomed {
-        return Failure::refused(code, "a topic of that name is still being deleted").passing();
-    }
     let message = advice(code).or(explanation).unwrap_or("the broker refused");
     let failure = Failure::refused(code, message.trim_end_matches('.'));
     match code {

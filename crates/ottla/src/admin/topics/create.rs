@@ -1,22 +1,19 @@
-//! Creating topics and partitions, and waiting until they can be used.
+//! Creating topics.
 
 use std::collections::BTreeMap;
 
-use ottla_protocol::messages::create_partitions_request::{
-    CreatePartitionsAssignment, CreatePartitionsTopic,
-};
+use ottla_protocol::TopicName;
+use ottla_protocol::messages::CreateTopicsRequest;
 use ottla_protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
-use ottla_protocol::messages::{CreatePartitionsRequest, CreateTopicsRequest};
-use ottla_protocol::{Failure, Kind, Outcome, TopicName};
 
+use crate::ErrorKind;
 use crate::admin::engine::{
     Answer, Route, Session, accepted, entries, invalid, text, wire_brokers,
 };
-use crate::admin::results::is_of_kind;
-use crate::admin::{Admin, At, Call, Results, TopicDescription, Validation};
-use crate::{Error, ErrorKind, Isolation};
+use crate::admin::results::{is_in_doubt, is_of_kind};
+use crate::admin::{Admin, Call, Results, TopicDescription, Validation};
 
 /// A KRaft controller refuses a request that makes more than 10,000 partitions in all.
 const MAX_PARTITIONS_PER_REQUEST: i32 = 10_000;
@@ -35,15 +32,6 @@ pub struct NewTopic {
     settings: BTreeMap<String, String>,
 }
 
-/// Partitions to add to a topic.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[must_use]
-pub struct NewPartitions {
-    topic: TopicName,
-    total: i32,
-    placement: Option<Vec<Vec<i32>>>,
-}
-
 impl Admin {
     /// Creates topics, and waits until the leader of every partition serves it.
     ///
@@ -55,7 +43,7 @@ impl Admin {
     ) -> Call<Results<String>, Validation> {
         let topics: Vec<_> = topics.into_iter().collect();
         self.call_with(Validation::default(), async move |session, validation| {
-            let created = session.sparing().create(&topics, validation).await;
+            let created = session.sparing().create(topics, validation).await;
             match validation.only {
                 true => created.by_name(),
                 false => session.confirm(created.and_then(|_, ()| Ok(1))).await,
@@ -79,47 +67,57 @@ impl Admin {
             usable.by_name()
         })
     }
-
-    /// Adds partitions, and waits until their leaders serve them. Keys then go to other partitions
-    /// than before.
-    pub fn add_partitions(
-        &self,
-        topics: impl IntoIterator<Item = NewPartitions>,
-    ) -> Call<Results<String>, Validation> {
-        let topics: Vec<_> = topics.into_iter().collect();
-        self.call_with(Validation::default(), async move |session, validation| {
-            let grown = session.sparing().grow(&topics, validation).await;
-            let totals: BTreeMap<_, _> = topics.iter().map(|it| (&it.topic, it.total)).collect();
-            match validation.only {
-                true => grown.by_name(),
-                false => {
-                    session
-                        .confirm(grown.and_then(|name, ()| Ok(totals[name])))
-                        .await
-                }
-            }
-        })
-    }
 }
 
 impl Session {
-    /// "It exists" is not enough: the topic may be one that is being deleted.
-    async fn ensure(&self, mut unsettled: Vec<NewTopic>) -> Results<TopicName> {
-        let mut results = Results(BTreeMap::new());
-        let mut rounds = 0;
-        while !unsettled.is_empty() {
-            self.back_off(rounds).await;
-            rounds += 1;
-            let names = unsettled.iter().map(|it| it.name.clone()).collect();
-            results.0.extend(self.topics("ensure", names, |_, it| it.map(drop)).await);
-            unsettled.retain(|it| is_of_kind(&results[&it.name], ErrorKind::UnknownTopic));
-            results.0.extend(self.create(&unsettled, Validation::default()).await);
-            unsettled.retain(|it| is_of_kind(&results[&it.name], ErrorKind::AlreadyExists));
+    async fn ensure(&self, mut topics: Vec<NewTopic>) -> Results<TopicName> {
+        let mut results = self.keep_missing(&mut topics).await;
+        for (name, created) in self.create(topics, Validation::default()).await {
+            let has_lost_race = is_of_kind(&created, ErrorKind::AlreadyExists);
+            results
+                .0
+                .insert(name, if has_lost_race { Ok(()) } else { created });
         }
         results
     }
 
-    async fn create(&self, topics: &[NewTopic], validation: Validation) -> Results<TopicName> {
+    /// With ZooKeeper, a deleted topic leaves the metadata before it frees its name. So one that
+    /// "exists" and cannot be seen is tried again.
+    async fn create(
+        &self,
+        mut topics: Vec<NewTopic>,
+        validation: Validation,
+    ) -> Results<TopicName> {
+        let mut results = Results(BTreeMap::new());
+        let mut rounds = 0;
+        while !topics.is_empty() {
+            self.back_off(rounds).await;
+            rounds += 1;
+            for (name, result) in self.ask_to_create(&topics, validation).await {
+                let was_in_doubt = results.get(&name).is_some_and(is_in_doubt);
+                if result.is_ok() || !was_in_doubt {
+                    results.0.insert(name, result);
+                }
+            }
+            topics.retain(|it| is_of_kind(&results[&it.name], ErrorKind::AlreadyExists));
+            drop(self.keep_missing(&mut topics).await);
+        }
+        results
+    }
+
+    /// Looks for each topic, and keeps only those that do not exist.
+    async fn keep_missing(&self, topics: &mut Vec<NewTopic>) -> Results<TopicName> {
+        let names = topics.iter().map(|it| it.name.clone()).collect();
+        let found = self.topics("ensure", names, |_, it| it.map(drop)).await;
+        topics.retain(|it| is_of_kind(&found[&it.name], ErrorKind::UnknownTopic));
+        found
+    }
+
+    async fn ask_to_create(
+        &self,
+        topics: &[NewTopic],
+        validation: Validation,
+    ) -> Results<TopicName> {
         let largest = topics.iter().map(NewTopic::likely_partitions).max();
         let items = topics.iter().map(|it| (it.name.clone(), it.to_wire()));
         let job = self.job("create", items).changing(|_| Route::Controller);
@@ -142,79 +140,9 @@ impl Session {
             )
             .await
     }
-
-    async fn grow(&self, topics: &[NewPartitions], validation: Validation) -> Results<TopicName> {
-        let largest = topics.iter().map(|it| it.total).max();
-        let items = topics.iter().map(|it| (it.topic.clone(), Ok(it.to_wire())));
-        let job = self.job("add partitions to", items);
-        job.changing(|_| Route::Controller)
-            .per_request(topics_per_request(largest))
-            .run(
-                |batch| {
-                    CreatePartitionsRequest::default()
-                        .with_topics(entries(batch))
-                        .with_timeout_ms(self.patience_ms())
-                        .with_validate_only(validation.only)
-                        .into()
-                },
-                |response, _| {
-                    let answers = response.results.iter().map(|it| {
-                        let answer = accepted(it.error_code, &it.error_message);
-                        (TopicName::from_wire(&it.name), answer)
-                    });
-                    Ok(answers.collect())
-                },
-            )
-            .await
-    }
-
-    /// Waits for changes that were accepted. The right to make one does not include that to look.
-    async fn confirm(&self, counts: Results<TopicName, i32>) -> Results<String> {
-        let accepted = counts.clone();
-        let usable = self.when_usable(counts).await;
-        let confirmed = accepted.and_then(|name, _| match &usable[name] {
-            Err(error) if error.kind() != ErrorKind::Authorization => {
-                let failure = error.failure().clone().with_outcome(Outcome::Unknown);
-                Err(Error::new(failure.in_context("the change was accepted")))
-            }
-            _ => Ok(()),
-        });
-        confirmed.by_name()
-    }
-
-    /// Waits until each topic has at least so many partitions, and each leader answers for its own.
-    /// The controller replies before the brokers have heard.
-    async fn when_usable(
-        &self,
-        counts: Results<TopicName, i32>,
-    ) -> Results<TopicName, TopicDescription> {
-        let is_known = |name: &TopicName, topic: Answer<TopicDescription>| {
-            let count = counts[name].as_ref().map_or(0, |count| *count as usize);
-            match topic {
-                Ok(topic) if topic.partitions.len() >= count => Ok(topic),
-                Err(failure) if failure.kind() != Kind::UnknownTopic => Err(failure),
-                _ => Err(Failure::new(
-                    Kind::Timeout,
-                    "the brokers have not heard of it yet",
-                )),
-            }
-        };
-        let names = counts.successes().map(|(name, _)| name.clone()).collect();
-        let mut described = self.sparing().topics("use", names, is_known).await;
-
-        let partitions = described.successes().flat_map(|(_, it)| &it.partitions);
-        let partitions = partitions.map(|it| it.partition.clone()).collect();
-        let isolation = Isolation::ReadUncommitted;
-        for (partition, served) in self.offsets(partitions, At::Earliest, isolation).await {
-            if let Err(error) = served {
-                described.0.insert(partition.0.topic, Err(error));
-            }
-        }
-        counts.and_then(|name, _| described[name].clone())
-    }
 }
 
-fn topics_per_request(most_partitions: Option<i32>) -> usize {
+pub(super) fn topics_per_request(most_partitions: Option<i32>) -> usize {
     (MAX_PARTITIONS_PER_REQUEST / most_partitions.unwrap_or(1).max(1)).clamp(1, 1000) as usize
 }
 
@@ -283,33 +211,5 @@ impl NewTopic {
             .with_replication_factor(self.replication_factor.unwrap_or(BROKERS_DEFAULT))
             .with_assignments(assignments.collect())
             .with_configs(configs.collect::<Answer<_>>()?))
-    }
-}
-
-impl NewPartitions {
-    /// As many as give the topic `total` partitions.
-    pub fn up_to(topic: impl AsRef<str>, total: i32) -> Self {
-        Self {
-            topic: TopicName::new(topic.as_ref()),
-            total,
-            placement: None,
-        }
-    }
-
-    /// The brokers of each new partition in turn, its preferred leader first.
-    pub fn placement(mut self, replicas: impl IntoIterator<Item = impl Into<Vec<i32>>>) -> Self {
-        self.placement = Some(replicas.into_iter().map(Into::into).collect());
-        self
-    }
-
-    fn to_wire(&self) -> CreatePartitionsTopic {
-        let assign = |brokers: &Vec<i32>| {
-            CreatePartitionsAssignment::default().with_broker_ids(wire_brokers(brokers))
-        };
-        let placement = self.placement.as_ref();
-        CreatePartitionsTopic::default()
-            .with_name(self.topic.to_wire())
-            .with_count(self.total)
-            .with_assignments(placement.map(|all| all.iter().map(assign).collect()))
     }
 }
