@@ -2,6 +2,7 @@
 //!
 //! Each subcommand is a module with its flags and its `run`, built on ottla's public API alone.
 
+mod admin;
 mod client_args;
 mod completions;
 mod console;
@@ -34,6 +35,7 @@ Examples:
   echo paid | ottla produce -b localhost:9092 -t orders
   ottla consume -b localhost:9092 -t orders -e
   ottla consume -F client.properties -t orders -G billing
+  ottla groups lag -b localhost:9092 --watch
 
 The exit status is 0 on success, 1 on a failure and 2 on a mistake in the flags. Ctrl-C or SIGTERM \
 flushes or commits, and then exits; a second one exits at once, with 130.";
@@ -52,6 +54,14 @@ enum Command {
     Produce(produce::Produce),
     /// Print a topic's records
     Consume(consume::Consume),
+    /// Show the cluster's controller, brokers and features
+    Cluster(admin::Cluster),
+    /// List, describe, create and delete topics
+    #[command(subcommand)]
+    Topics(admin::Topics),
+    /// List, describe and delete consumer groups, watch their lag and reset their offsets
+    #[command(subcommand)]
+    Groups(admin::Groups),
     /// Measure how fast records are written or read
     #[command(subcommand)]
     Perf(perf::Perf),
@@ -84,6 +94,9 @@ impl Command {
         match self {
             Self::Produce(produce) => Runtime::Single.run(produce.run()),
             Self::Consume(consume) => Runtime::Single.run(consume.run()),
+            Self::Cluster(cluster) => Runtime::Single.run(cluster.run()),
+            Self::Topics(topics) => Runtime::Single.run(topics.run()),
+            Self::Groups(groups) => Runtime::Single.run(groups.run()),
             Self::Perf(perf) => perf.run(),
             Self::Demo => Runtime::Multi.run(demo::run()),
             Self::DevCluster(cluster) => Runtime::Multi.run(cluster.run()),

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod admin;
 mod bad_input;
 mod consume;
 mod dev_cluster;
@@ -56,6 +57,18 @@ async fn help_has_examples() {
         "",
         "produce",
         "consume",
+        "cluster",
+        "topics",
+        "topics list",
+        "topics describe",
+        "topics create",
+        "topics delete",
+        "groups",
+        "groups list",
+        "groups describe",
+        "groups lag",
+        "groups reset",
+        "groups delete",
         "perf produce",
         "perf consume",
         "perf latency",
