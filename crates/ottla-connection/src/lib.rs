@@ -21,6 +21,7 @@ mod session;
 mod task;
 #[cfg(feature = "tls")]
 mod tls;
+mod trail;
 
 pub use alarm::{Alarm, now};
 pub use connection::{Connection, Options, Peer};
@@ -31,3 +32,4 @@ pub use sasl::{Mechanism, Provider, Sasl, Supply};
 pub use security::{Authentication, Encryption, Opening, Security};
 #[cfg(feature = "tls")]
 pub use tls::Tls;
+pub use trail::{Stage, Trail};

@@ -6,7 +6,7 @@ use ottla_protocol::messages::{ApiKey, ApiVersionsRequest};
 use ottla_protocol::{Api, BrokerVersions, Code, Failure, Kind, StrBytes};
 use tokio::time::{sleep, timeout};
 
-use crate::{Connection, Options, Peer, Stream, first_success};
+use crate::{Connection, Options, Peer, Stage, Stream, Trail, first_success};
 
 /// How long one address of a name has before the next is tried as well, as in RFC 8305.
 const ADDRESS_PATIENCE: Duration = Duration::from_millis(250);
@@ -21,10 +21,19 @@ const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(1);
 impl Connection {
     /// Connects to the first address of the peer that answers.
     pub async fn open(peer: &Peer, options: &Options) -> Result<Self, Failure> {
+        Self::open_along(peer, options, &Trail::default()).await
+    }
+
+    /// The same, noting in `trail` how far it comes.
+    pub async fn open_along(
+        peer: &Peer,
+        options: &Options,
+        trail: &Trail,
+    ) -> Result<Self, Failure> {
         let mut turned_away = None;
         let attempts = async {
             loop {
-                match open_any_address(peer, options).await {
+                match open_any_address(peer, options, trail).await {
                     Err(failure) if is_rate_limit(&failure) => turned_away = Some(failure),
                     opened => return opened,
                 }
@@ -49,7 +58,11 @@ fn is_rate_limit(failure: &Failure) -> bool {
     failure.code() == Some(Code::SaslAuthenticationFailed) && failure.is_retriable()
 }
 
-async fn open_any_address(peer: &Peer, options: &Options) -> Result<Connection, Failure> {
+async fn open_any_address(
+    peer: &Peer,
+    options: &Options,
+    trail: &Trail,
+) -> Result<Connection, Failure> {
     let host = &peer.endpoint.host;
     let addresses = options.connector.resolve(host).await.map_err(|error| {
         let message = format!("cannot connect to {peer}: cannot resolve {host}");
@@ -57,7 +70,7 @@ async fn open_any_address(peer: &Peer, options: &Options) -> Result<Connection, 
     })?;
     let attempts = addresses
         .into_iter()
-        .map(|address| open_address(address, peer.clone(), options.clone()));
+        .map(|address| open_address(address, peer.clone(), options.clone(), trail.clone()));
     first_success(attempts.collect(), ADDRESS_PATIENCE).await
 }
 
@@ -65,14 +78,16 @@ async fn open_address(
     address: String,
     peer: Peer,
     options: Options,
+    trail: Trail,
 ) -> Result<Connection, Failure> {
     let mut version = *ApiVersionsRequest::SPOKEN.end();
     let mut older = OLDER_VERSIONS.into_iter();
     loop {
-        let stream = open_stream(&address, &peer, &options).await?;
+        let stream = open_stream(&address, &peer, &options, &trail).await?;
+        trail.begin(Stage::Versions);
         let connection = Connection::start(stream, peer.clone(), options.clone());
         match negotiate(&connection, version).await {
-            Ok(()) => return log_in(connection).await,
+            Ok(()) => return log_in(connection, &trail).await,
             // An older version would skip the very check that a refusal came from.
             Err(hung_up) if hung_up.kind() == Kind::Network && hung_up.code().is_none() => {
                 version = older.next().ok_or(hung_up)?
@@ -86,16 +101,20 @@ async fn open_stream(
     address: &str,
     peer: &Peer,
     options: &Options,
+    trail: &Trail,
 ) -> Result<Box<dyn Stream>, Failure> {
     let bare = async {
+        trail.begin(Stage::Tcp);
         let stream = options.connector.connect(address, peer.endpoint.port).await;
-        stream.map_err(|error| {
-            let message = match peer.broker {
-                Some(_) => format!("cannot connect to {peer}"),
-                None => format!("cannot connect to {peer}, which bootstrap.servers names"),
-            };
-            Failure::new(Kind::Network, message).caused_by(error)
-        })
+        stream
+            .inspect(|_| trail.begin(Stage::Tls))
+            .map_err(|error| {
+                let message = match peer.broker {
+                    Some(_) => format!("cannot connect to {peer}"),
+                    None => format!("cannot connect to {peer}, which bootstrap.servers names"),
+                };
+                Failure::new(Kind::Network, message).caused_by(error)
+            })
     };
     match &options.security.tls {
         Some(tls) => tls.secure(peer, Box::pin(bare)).await,
@@ -103,7 +122,8 @@ async fn open_stream(
     }
 }
 
-async fn log_in(connection: Connection) -> Result<Connection, Failure> {
+async fn log_in(connection: Connection, trail: &Trail) -> Result<Connection, Failure> {
+    trail.begin(Stage::Sasl);
     if let Some(sasl) = &connection.options().security.sasl
         && let Some(lifetime) = sasl.authenticate(&connection).await?
     {

@@ -29,12 +29,7 @@ impl Client {
     pub async fn connect(config: impl Into<Config>) -> Result<Self> {
         let mut config = config.into();
         config.log_ignored();
-        config.hooks.security = config.for_security()?;
-        let settings = config.for_cluster()?;
-        let io = match config.hooks.runtime.clone() {
-            Some(handle) => Io::on(handle),
-            None => Io::start().map_err(|error| system_error("start the I/O thread", error))?,
-        };
+        let (settings, io) = Self::prepare(&mut config)?;
         let seed = match config.hooks.seed {
             Some(seed) => seed,
             None => system_random()?,
@@ -64,6 +59,17 @@ impl Client {
     #[cfg(feature = "admin")]
     pub fn admin(&self) -> crate::admin::Admin {
         crate::admin::Admin::new(self)
+    }
+
+    /// Checks the settings for connections, and finds the runtime that they will be made on.
+    pub(crate) fn prepare(config: &mut Config) -> Result<(ottla_cluster::Settings, Io)> {
+        config.hooks.security = config.for_security()?;
+        let settings = config.for_cluster()?;
+        let io = match config.hooks.runtime.clone() {
+            Some(handle) => Io::on(handle),
+            None => Io::start().map_err(|error| system_error("start the I/O thread", error))?,
+        };
+        Ok((settings, io))
     }
 
     /// 128 bits that no other client has. They follow from the seed only if one was given.

@@ -52,6 +52,7 @@ mod credentials;
 mod error;
 mod io;
 mod partition;
+mod probe;
 mod producer;
 mod timed;
 
@@ -73,6 +74,7 @@ pub use credentials::AwsCredentials;
 pub use credentials::{Login, ProviderError, Token};
 pub use error::{Error, ErrorKind, Outcome, Result, Undelivered};
 pub use partition::Partition;
+pub use probe::{Probe, ProbedSettings, Step, Walk};
 pub use producer::{
     Deliveries, Delivery, FailedRecords, Partitioner, Producer, ProducerBuilder, Record, Topic,
     Transaction, TransactionalProducer, TransactionalTopic, Written,

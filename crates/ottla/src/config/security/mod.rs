@@ -19,10 +19,8 @@ use crate::{Config, Error, Result, Secret};
 impl Config {
     /// Providers will run on the current runtime.
     pub(crate) fn for_security(&self) -> Result<Security> {
-        use SecurityProtocol::{SaslPlaintext, SaslSsl, Ssl};
         let protocol = self.values.security_protocol();
-        let uses_tls = matches!(protocol, Ssl | SaslSsl);
-        let uses_sasl = matches!(protocol, SaslPlaintext | SaslSsl);
+        let (uses_tls, uses_sasl) = (protocol.uses_tls(), protocol.uses_sasl());
         self.check_unused(self.tls_setting().filter(|_| !uses_tls), "SSL")?;
         self.check_unused(self.sasl_setting().filter(|_| !uses_sasl), "SASL_PLAINTEXT")?;
         Ok(Security::new(
