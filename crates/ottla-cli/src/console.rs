@@ -36,15 +36,20 @@ fn write_field(line: &mut Writer<'_>, field: &Field, value: &dyn Debug) -> fmt::
 
 /// Writes an error and its causes to standard error, on one line.
 pub(crate) fn show_error(error: &anyhow::Error) {
-    let mut line = String::from("ottla");
+    show_note(&format!("ottla: {}", describe(error)));
+}
+
+/// An error and its causes.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
     for cause in error.chain() {
-        line += &format!(": {cause}");
+        causes.push(cause.to_string());
         // The library's messages already end with their causes.
         if cause.is::<ottla::Error>() {
             break;
         }
     }
-    show_note(&line);
+    causes.join(": ")
 }
 
 /// Writes a line for the user to standard error, where it does not mix with results.

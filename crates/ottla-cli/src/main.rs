@@ -9,6 +9,7 @@ mod console;
 mod consume;
 mod demo;
 mod dev_cluster;
+mod doctor;
 mod envelope;
 mod escapes;
 mod faults;
@@ -36,6 +37,7 @@ Examples:
   ottla consume -b localhost:9092 -t orders -e
   ottla consume -F client.properties -t orders -G billing
   ottla groups lag -b localhost:9092 --watch
+  ottla doctor -F client.properties -t orders -G billing
 
 The exit status is 0 on success, 1 on a failure and 2 on a mistake in the flags. Ctrl-C or SIGTERM \
 flushes or commits, and then exits; a second one exits at once, with 130.";
@@ -51,7 +53,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write each line of standard input as a record
-    Produce(produce::Produce),
+    Produce(Box<produce::Produce>),
     /// Print a topic's records
     Consume(consume::Consume),
     /// Show the cluster's controller, brokers and features
@@ -62,6 +64,8 @@ enum Command {
     /// List, describe and delete consumer groups, watch their lag and reset their offsets
     #[command(subcommand)]
     Groups(admin::Groups),
+    /// Find what is wrong between this client, the cluster, a topic and a group
+    Doctor(doctor::Doctor),
     /// Measure how fast records are written or read
     #[command(subcommand)]
     Perf(perf::Perf),
@@ -97,6 +101,7 @@ impl Command {
             Self::Cluster(cluster) => Runtime::Single.run(cluster.run()),
             Self::Topics(topics) => Runtime::Single.run(topics.run()),
             Self::Groups(groups) => Runtime::Single.run(groups.run()),
+            Self::Doctor(doctor) => Runtime::Single.run(doctor.run()),
             Self::Perf(perf) => perf.run(),
             Self::Demo => Runtime::Multi.run(demo::run()),
             Self::DevCluster(cluster) => Runtime::Multi.run(cluster.run()),

@@ -3,6 +3,8 @@
 //! A bar draws nothing unless standard error is a terminal, and is wiped when it is dropped. Setting
 //! its position reads the clock, so do that per group of records.
 
+use std::time::Duration;
+
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 const RECORDS: &str = "{wide_bar} {human_pos}/{human_len} records, {per_sec:0}, {eta} left";
@@ -17,6 +19,13 @@ pub(crate) fn bar(records: u64) -> ProgressBar {
 /// For input, whose size is known only if it is a file.
 pub(crate) fn bytes(total: Option<u64>) -> ProgressBar {
     styled(total, if total.is_some() { FILE } else { STREAM })
+}
+
+/// For a wait that has nothing to count.
+pub(crate) fn waiting(what: &'static str) -> ProgressBar {
+    let spinner = styled(None, "{spinner} {msg}, {elapsed}").with_message(what);
+    spinner.enable_steady_tick(Duration::from_secs(1) / u32::from(DRAWS_PER_SECOND));
+    spinner
 }
 
 fn styled(total: Option<u64>, template: &str) -> ProgressBar {

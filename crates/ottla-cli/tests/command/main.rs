@@ -6,6 +6,7 @@ mod admin;
 mod bad_input;
 mod consume;
 mod dev_cluster;
+mod doctor;
 mod groups;
 mod json;
 mod kcat;
@@ -72,6 +73,7 @@ async fn help_has_examples() {
         "perf produce",
         "perf consume",
         "perf latency",
+        "doctor",
         "dev-cluster",
         "completions",
     ];
