@@ -28,7 +28,7 @@ pub(crate) fn is_pipe(stream: &File) -> bool {
     !stream.metadata().is_ok_and(|metadata| metadata.is_file())
 }
 
-/// At its usual 64 KiB, a pipe costs more in waking its two ends than in copying.
+/// At its usual size, a pipe wakes its two ends for every 64 KiB.
 #[cfg(target_os = "linux")]
 pub(crate) fn widen_pipe(stream: &File) {
     // It fails on what is no pipe, or past the user's quota, and either way the stream still works.

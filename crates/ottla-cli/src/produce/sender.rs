@@ -1,5 +1,6 @@
 //! Turning standard input into records.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
@@ -19,6 +20,9 @@ use crate::{progress, stdio};
 const FAILURE_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// After a signal, input that stays silent for this long has nothing more to give.
 const LAST_READ: Duration = Duration::from_millis(100);
+/// After a signal, a pipe is read this many more times. That empties it of what its writer has
+/// counted as delivered, as `consume -G` does, and still ends if the writer goes on.
+const READS_TO_DRAIN: usize = 16;
 
 pub(super) struct Sender<'a> {
     flags: &'a Produce,
@@ -39,7 +43,10 @@ impl<'a> Sender<'a> {
 
     /// Sends until the input ends, a record fails or a signal comes.
     pub(super) async fn send_input(&mut self, shutdown: &Shutdown) -> Result<()> {
-        let progress = prepare_input().context("cannot read standard input")?;
+        let input = stdio::unbuffered(io::stdin()).context("cannot read standard input")?;
+        stdio::widen_pipe(&input);
+        let progress = progress_of(&input);
+        let (is_pipe, mut last_reads) = (stdio::is_pipe(&input), 0..READS_TO_DRAIN);
         let delimiter = self.flags.delimiter.clone();
         let mut lines = Lines::new(tokio::io::stdin(), delimiter, self.max_line_len());
         loop {
@@ -61,7 +68,11 @@ impl<'a> Sender<'a> {
                 };
                 sent.with_context(|| format!("line {number}"))?;
             }
-            if is_interrupted && (has_more || lines.is_within_line()) {
+            let leaves_input = match has_more {
+                true => is_interrupted && (!is_pipe || last_reads.next().is_none()),
+                false => lines.is_within_line(),
+            };
+            if leaves_input {
                 let number = lines.number();
                 bail!("interrupted: line {number} and any after it were not sent");
             }
@@ -153,13 +164,11 @@ impl<'a> Sender<'a> {
     }
 }
 
-/// Readies standard input for a long job, and gives its bar, unless that would cover what is typed.
-fn prepare_input() -> io::Result<ProgressBar> {
-    let input = stdio::unbuffered(io::stdin())?;
+/// No bar is drawn over what is being typed.
+fn progress_of(input: &File) -> ProgressBar {
     if input.is_terminal() {
-        return Ok(ProgressBar::hidden());
+        return ProgressBar::hidden();
     }
-    stdio::widen_pipe(&input);
     let file = input.metadata().ok().filter(|metadata| metadata.is_file());
-    Ok(progress::bytes(file.map(|metadata| metadata.len())))
+    progress::bytes(file.map(|metadata| metadata.len()))
 }

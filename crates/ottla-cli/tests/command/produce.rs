@@ -1,6 +1,7 @@
 //! `ottla produce`.
 
 use std::fs::File;
+use std::io::Write;
 
 use ottla_testkit::{Action, Api, Codec, ErrorCode, When};
 use rustix::process::Signal;
@@ -139,6 +140,36 @@ async fn a_signal_flushes_what_lingers() {
         running.wait().await.assert_quiet_success();
         assert_eq!(values(&cluster), ["a", "b", "c"]);
     }
+}
+
+/// Its writer may have counted those lines as delivered, as `consume -G` does.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_signal_leaves_nothing_in_the_pipe() {
+    let cluster = cluster(1);
+    let mut running = Ottla::on(&cluster, "produce -t t -X buffer.memory=50000").spawn();
+    running.type_in("first\n").await;
+    soon(cluster.wait_for_records("t", 1)).await;
+    cluster.freeze_broker(1);
+    soon(running.type_in(&format!("{}\n", "x".repeat(99)).repeat(10_000))).await;
+    running.signal(Signal::INT);
+    cluster.thaw_broker(1);
+    running.wait().await.assert_quiet_success();
+    assert_eq!(cluster.offsets("t", 0).end, 10_001);
+}
+
+#[tokio::test]
+async fn a_signal_ends_it_although_the_pipe_never_runs_dry() {
+    let cluster = cluster(1);
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let line = format!("{}\n", "x".repeat(9999));
+    std::thread::spawn(move || while writer.write_all(line.as_bytes()).is_ok() {});
+    let command = Ottla::on(&cluster, "produce -t t -X buffer.memory=100000");
+    let running = command.stdin(reader).spawn();
+    soon(cluster.wait_for_records("t", 1)).await;
+    let ended = running.terminate().await;
+    let next = cluster.offsets("t", 0).end + 1;
+    ended.assert_failed_with(&[&format!("line {next} and any after it")]);
 }
 
 #[tokio::test]
