@@ -44,7 +44,7 @@ pub(crate) enum Groups {
     Describe(Named),
     /// Show how far groups are behind, once or live
     Lag(Lag),
-    /// Plan, and with --execute make, a move of a group's offsets
+    /// Move a group's offsets. It shows its plan, and needs --execute
     Reset(Reset),
     /// Delete groups that have no members, with their offsets
     #[command(after_help = DELETE_EXAMPLES)]

@@ -12,7 +12,7 @@ use ottla::admin::{Admin, GroupLag, PartitionLag};
 use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::rates::{History, Rates, Sample};
+use super::rates::{History, Sample, Trend};
 use super::view::{Field, Report, Table, View};
 use super::{Common, Failures};
 use crate::console::{CANNOT_PRINT, print_line};
@@ -28,7 +28,7 @@ LAG is what is left to read. MISSED is what retention deleted before the group h
 partition that is held without a commit counts from its start.
 
 --watch adds offsets read and written per second over the last 30 s, and the time to catch up at \
-those rates. A group's time is that of its slowest partition. In JSON it is in seconds, and null \
+those rates. A group's time is that of its slowest member. In JSON it is in seconds, and null \
 while the lag is not shrinking.";
 
 const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
@@ -55,13 +55,6 @@ pub(crate) struct Lag {
 
     #[command(flatten)]
     common: Common,
-}
-
-/// The rates of a partition or of a whole group, and how long it takes to catch up at them.
-#[derive(Clone, Copy, Default)]
-struct Trend {
-    rates: Rates,
-    seconds: f64,
 }
 
 impl Lag {
@@ -143,11 +136,11 @@ impl Lag {
         let held = members.flat_map(|member| member.assignment.iter().map(move |it| (it, member)));
         let holders = BTreeMap::from_iter(held);
 
-        let (mut rows, mut whole) = (Vec::new(), Some(Trend::default()));
+        let (mut rows, mut shares) = (Vec::new(), Vec::new());
         for partition in &lag.partitions {
-            let trend = Trend::measure(&group.id, partition, history, now);
-            whole = whole.zip(trend).map(|(whole, part)| whole.and(part));
+            let trend = measure(&group.id, partition, history, now);
             let holder = holders.get(&partition.partition);
+            shares.push(trend.map(|trend| (holder.map(|it| it.id.as_str()), trend)));
             let mut row = partition_fields(partition);
             row.extend(self.trend_fields(trend));
             row.push(("client", json!(holder.map(|it| &it.client_id))));
@@ -161,7 +154,8 @@ impl Lag {
             ("members", json!(group.members.len())),
             ("lag", json!(lag.total().ok())),
         ];
-        fields.extend(self.trend_fields(whole));
+        let shares: Option<Vec<_>> = shares.into_iter().collect();
+        fields.extend(self.trend_fields(shares.map(Trend::of_group)));
         if self.watch && self.common.json {
             fields.push(("time", json!(Timestamp::now().as_millisecond())));
         }
@@ -174,7 +168,7 @@ impl Lag {
             return Vec::new();
         }
         let rounded = |rate: f64| (rate * 10.0).round() / 10.0;
-        let catch_up = match trend.map(|it| it.seconds.ceil()) {
+        let catch_up = match trend.map(|it| it.seconds_to_catch_up.ceil()) {
             None => Value::Null,
             Some(f64::INFINITY) if self.common.json => Value::Null,
             Some(f64::INFINITY) => json!("never"),
@@ -182,43 +176,21 @@ impl Lag {
             Some(seconds) => json!(format!("{:#}", SignedDuration::from_secs(seconds as i64))),
         };
         vec![
-            ("read_rate", json!(trend.map(|it| rounded(it.rates.read)))),
-            (
-                "write_rate",
-                json!(trend.map(|it| rounded(it.rates.written))),
-            ),
+            ("read_rate", json!(trend.map(|it| rounded(it.read)))),
+            ("write_rate", json!(trend.map(|it| rounded(it.written)))),
             ("catch_up", catch_up),
         ]
     }
 }
 
-impl Trend {
-    fn measure(
-        group: &str,
-        lag: &PartitionLag,
-        history: &mut History,
-        time: Instant,
-    ) -> Option<Self> {
-        let watermarks = lag.watermarks.as_ref().ok()?;
-        let sample = Sample {
-            time,
-            committed: lag.committed,
-            end: watermarks.latest,
-        };
-        let rates = history.record(group, &lag.partition, sample)?;
-        let seconds = rates.seconds_to_catch_up(lag.lag().ok()?);
-        Some(Self { rates, seconds })
-    }
-
-    fn and(self, other: Self) -> Self {
-        Self {
-            rates: Rates {
-                read: self.rates.read + other.rates.read,
-                written: self.rates.written + other.rates.written,
-            },
-            seconds: self.seconds.max(other.seconds),
-        }
-    }
+fn measure(group: &str, lag: &PartitionLag, history: &mut History, time: Instant) -> Option<Trend> {
+    let sample = Sample {
+        time,
+        committed: lag.committed,
+        end: lag.watermarks.as_ref().ok()?.latest,
+        lag: lag.lag().ok()?,
+    };
+    history.record(group, &lag.partition, sample)
 }
 
 fn partition_fields(lag: &PartitionLag) -> Vec<Field> {

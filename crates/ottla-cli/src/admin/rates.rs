@@ -14,13 +14,17 @@ pub(super) struct Sample {
     pub(super) time: Instant,
     pub(super) committed: Option<i64>,
     pub(super) end: i64,
+    pub(super) lag: u64,
 }
 
-/// Offsets per second.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Rates {
+/// How a group is doing, in one partition or in several. The rates are offsets per second.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Trend {
     pub(super) read: f64,
     pub(super) written: f64,
+    /// It is infinite if the lag is not shrinking.
+    pub(super) seconds_to_catch_up: f64,
+    lag: u64,
 }
 
 /// The recent samples of each group's partitions.
@@ -28,13 +32,13 @@ pub(super) struct Rates {
 pub(super) struct History(BTreeMap<(String, Partition), VecDeque<Sample>>);
 
 impl History {
-    /// Takes in a sample, and gives the rates up to it if there is an earlier one.
+    /// Takes in a sample, and gives the trend up to it if there is an earlier one.
     pub(super) fn record(
         &mut self,
         group: &str,
         partition: &Partition,
         new: Sample,
-    ) -> Option<Rates> {
+    ) -> Option<Trend> {
         let key = (group.to_owned(), partition.clone());
         let samples = self.0.entry(key).or_default();
         if samples.back().is_some_and(|last| !last.leads_to(&new)) {
@@ -51,10 +55,13 @@ impl History {
 
         let oldest = oldest?;
         let seconds = (new.time - oldest.time).as_secs_f64();
-        Some(Rates {
-            read: (new.committed.unwrap_or(0) - oldest.committed.unwrap_or(0)) as f64 / seconds,
-            written: (new.end - oldest.end) as f64 / seconds,
-        })
+        let read = new.committed.unwrap_or(0) - oldest.committed.unwrap_or(0);
+        let written = new.end - oldest.end;
+        Some(Trend::new(
+            read as f64 / seconds,
+            written as f64 / seconds,
+            new.lag,
+        ))
     }
 
     /// Forgets the groups and partitions that have long been gone.
@@ -75,13 +82,38 @@ impl Sample {
     }
 }
 
-impl Rates {
-    /// How many seconds it takes to make up `lag`. It is infinite if the lag is not shrinking.
-    pub(super) fn seconds_to_catch_up(self, lag: u64) -> f64 {
-        match lag {
-            0 => 0.0,
-            _ => lag as f64 / (self.read - self.written).max(0.0),
+impl Trend {
+    /// Sums up partitions, each with the member that holds it. A member that has finished one
+    /// partition turns to its next, but never helps another member.
+    pub(super) fn of_group(partitions: Vec<(Option<&str>, Self)>) -> Self {
+        let mut members: BTreeMap<_, Self> = BTreeMap::new();
+        for (member, trend) in partitions {
+            let share = members.entry(member).or_default();
+            *share = share.and(trend);
         }
+        let times = members.values().map(|share| share.seconds_to_catch_up);
+        Self {
+            seconds_to_catch_up: times.fold(0.0, f64::max),
+            ..members.into_values().fold(Self::default(), Self::and)
+        }
+    }
+
+    fn new(read: f64, written: f64, lag: u64) -> Self {
+        let seconds_to_catch_up = match lag {
+            0 => 0.0,
+            _ => lag as f64 / (read - written).max(0.0),
+        };
+        Self {
+            read,
+            written,
+            seconds_to_catch_up,
+            lag,
+        }
+    }
+
+    fn and(self, other: Self) -> Self {
+        let lag = self.lag.saturating_add(other.lag);
+        Self::new(self.read + other.read, self.written + other.written, lag)
     }
 }
 
@@ -102,6 +134,7 @@ mod tests {
                     time,
                     committed,
                     end,
+                    lag: 0,
                 },
             )
         });
@@ -136,10 +169,21 @@ mod tests {
 
     #[test]
     fn only_a_group_that_gains_catches_up() {
-        let seconds = |read, written, lag| Rates { read, written }.seconds_to_catch_up(lag);
+        let seconds = |read, written, lag| Trend::new(read, written, lag).seconds_to_catch_up;
         assert_eq!(seconds(30.0, 10.0, 100), 5.0);
         assert_eq!(seconds(10.0, 30.0, 100), f64::INFINITY);
         assert_eq!(seconds(0.0, 0.0, 100), f64::INFINITY);
         assert_eq!(seconds(0.0, 0.0, 0), 0.0);
+    }
+
+    #[test]
+    fn a_group_takes_as_long_as_its_slowest_member() {
+        let (busy, waiting) = (Trend::new(10.0, 0.0, 20), Trend::new(0.0, 0.0, 80));
+        let group = |second| Trend::of_group(vec![(Some("a"), busy), (Some(second), waiting)]);
+        assert_eq!(group("a").seconds_to_catch_up, 10.0);
+        assert_eq!(
+            (group("b").read, group("b").seconds_to_catch_up),
+            (10.0, f64::INFINITY)
+        );
     }
 }

@@ -72,7 +72,7 @@ async fn a_watch_shows_rates_and_the_time_to_catch_up() {
         (&second["catch_up"], &moved["write_rate"]),
         (&json!(0), &json!(0.0))
     );
-    assert_eq!(moved["catch_up"], first["catch_up"]);
+    assert!(moved["catch_up"].is_u64() && moved["catch_up"].as_u64() <= first["catch_up"].as_u64());
 }
 
 #[tokio::test]
