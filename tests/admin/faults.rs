@@ -98,7 +98,11 @@ fn a_time_out_names_the_last_cause() -> Result<()> {
             .admin()
             .list_offsets(partitions(&topic, 1), At::Latest)
             .await;
-        assert_fails(&found.one(), ErrorKind::Timeout, "there is no leader");
+        assert_fails(
+            &found.one(),
+            ErrorKind::Timeout,
+            "7s (default.api.timeout.ms): there is no leader",
+        );
         assert_eq!(started.elapsed().as_secs(), 7);
         Ok(())
     })
@@ -285,4 +289,48 @@ fn a_topic_is_ensured_although_a_deleted_one_still_holds_its_name() -> Result<()
         );
         Ok(())
     })
+}
+
+#[test]
+fn a_slow_change_holds_up_no_question() -> Result<()> {
+    Setup::new().run_embedded(async |stage| {
+        let (admin, topic) = (admin(stage).await?, stage.topic(1)?);
+        let delay = stage
+            .cluster()
+            .inject(When::request(Api::CreateTopics), Action::Delay(20 * SECOND));
+        let creation = tokio::spawn(admin.create_topics([NewTopic::new("t")]));
+        sleep(SECOND).await;
+        delay.assert_fired();
+        admin
+            .list_offsets(partitions(&topic, 1), At::Latest)
+            .within(SECOND)
+            .await
+            .one()?;
+        Ok(creation.await?.one()?)
+    })
+}
+
+#[test]
+fn nothing_is_changed_in_another_cluster_at_the_same_addresses() -> Result<()> {
+    Setup::new()
+        .version(Version::V3_9)
+        .run_embedded(async |stage| {
+            let (cluster, topic) = (stage.cluster(), stage.topic(1)?);
+            let (first, second) = (admin(stage).await?, admin(stage).await?);
+            cluster.set_committed("g", &topic, 0, 0);
+            cluster.set_cluster_id("other");
+            let deletions = [
+                first.delete_groups(["g"]).await,
+                second.delete_topics([&topic]).await,
+            ];
+            for deletion in deletions {
+                assert_fails(
+                    &deletion.one(),
+                    ErrorKind::Config,
+                    "now lead to cluster other",
+                );
+            }
+            assert_eq!(cluster.committed("g", &topic, 0), Some(0));
+            Ok(())
+        })
 }

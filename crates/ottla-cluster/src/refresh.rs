@@ -89,7 +89,8 @@ impl Cluster {
         requests
     }
 
-    fn check(&self, response: &MetadataResponse) -> Result<(), Failure> {
+    /// Refuses a reply from a broker that knows nothing yet, or that belongs to another cluster.
+    pub fn check(&self, response: &MetadataResponse) -> Result<(), Failure> {
         if let Some(code) = Code::try_from_code(response.error_code) {
             let failure = Failure::refused(code, "the cluster gave no metadata");
             return Err(failure.of_kind(Kind::Network));

@@ -10,9 +10,7 @@ use ottla_protocol::messages::{
 };
 use ottla_protocol::{Code, Endpoint, TopicName};
 
-use super::engine::{
-    Answer, Route, Session, accepted, knows_the_cluster, metadata_request, partition, refusal,
-};
+use super::engine::{Route, Session, accepted, metadata_request, partition, refusal};
 use super::{Admin, Call, Results};
 use crate::{Error, Partition, Result};
 
@@ -98,11 +96,21 @@ impl Admin {
     pub fn describe_cluster(&self) -> Call<Result<ClusterDescription>> {
         self.call(async |session| {
             let job = session.about("describe", vec!["the cluster"]);
-            let mut cluster = job.once(metadata_request([]), description).await?;
+            let mut cluster = job
+                .once(metadata_request([]), |response| {
+                    session
+                        .check_cluster(&response)
+                        .map(|()| description(&response))
+                })
+                .await?;
             cluster.features = session.features().await?;
             // There, Metadata calls a random broker the controller.
             if cluster.features.iter().any(|it| it.name == KRAFT_FEATURE) {
-                cluster.controller = session.at_most(QUORUM_PATIENCE).quorum_leader().await;
+                cluster.controller = session
+                    .at_most(QUORUM_PATIENCE)
+                    .parking()
+                    .quorum_leader()
+                    .await;
             }
             Ok(cluster)
         })
@@ -183,8 +191,7 @@ impl Broker {
     }
 }
 
-fn description(response: MetadataResponse) -> Answer<ClusterDescription> {
-    knows_the_cluster(&response)?;
+fn description(response: &MetadataResponse) -> ClusterDescription {
     let brokers = response.brokers.iter().filter_map(|broker| {
         let Endpoint { host, port } = Endpoint::from_wire(&broker.host, broker.port)?;
         Some(Broker {
@@ -196,12 +203,12 @@ fn description(response: MetadataResponse) -> Answer<ClusterDescription> {
     });
     let mut brokers: Vec<_> = brokers.collect();
     brokers.sort_by_key(|broker| broker.id);
-    Ok(ClusterDescription {
+    ClusterDescription {
         id: response.cluster_id.as_ref().map(ToString::to_string),
         controller: Some(response.controller_id.0).filter(|id| *id >= 0),
         brokers,
         features: Vec::new(),
-    })
+    }
 }
 
 fn log_dir(dir: &DescribeLogDirsResult) -> LogDir {

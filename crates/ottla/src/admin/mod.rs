@@ -64,6 +64,8 @@ use crate::Client;
 pub struct Admin {
     client: Client,
     pool: Pool,
+    /// For changes, so that one that waits for other brokers holds up no question.
+    parking_pool: Pool,
 }
 
 impl Admin {
@@ -71,7 +73,8 @@ impl Admin {
         let options = client.cluster.connection_options().clone();
         Self {
             client: client.clone(),
-            pool: Pool::new(&client.cluster, options),
+            pool: Pool::new(&client.cluster, options.clone()),
+            parking_pool: Pool::new(&client.cluster, options),
         }
     }
 }

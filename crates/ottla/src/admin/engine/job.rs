@@ -11,8 +11,8 @@ use crate::admin::Results;
 use crate::{Error, Result};
 
 /// Items with keys `K`, each of which takes an entry `E` in a request.
-pub(in crate::admin) struct Job<'a, K, E> {
-    pub(super) session: &'a Session,
+pub(in crate::admin) struct Job<K, E> {
+    pub(super) session: Session,
     verb: String,
     pub(super) since: Option<&'static str>,
     is_change: bool,
@@ -37,9 +37,9 @@ pub(in crate::admin) fn entries<K, E: Clone>(batch: &[(K, E)]) -> Vec<E> {
     batch.iter().map(|(_, entry)| entry.clone()).collect()
 }
 
-impl<'a, K: Key, E: Clone + PartialEq + Send + Sync + 'a> Job<'a, K, E> {
+impl<K: Key, E: Clone + PartialEq + Send + Sync> Job<K, E> {
     pub(super) fn new(
-        session: &'a Session,
+        session: Session,
         verb: String,
         items: impl IntoIterator<Item = (K, Answer<E>)>,
     ) -> Self {
@@ -77,6 +77,7 @@ impl<'a, K: Key, E: Clone + PartialEq + Send + Sync + 'a> Job<'a, K, E> {
     /// The same for a request that changes something, so that a lost reply leaves a doubt.
     pub(in crate::admin) fn changing(mut self, route: impl Fn(&K) -> Route) -> Self {
         self.is_change = true;
+        self.session = self.session.parking();
         self.to(route)
     }
 
@@ -139,7 +140,7 @@ impl<E> Pending<E> {
 
     pub(super) fn time_out(&self, session: &Session) -> Failure {
         let broker = self.awaited.flatten();
-        let mut message = format!("time ran out after {:?}", session.limit);
+        let mut message = session.time_out();
         if let (Some(broker), None) = (broker, &self.last_failure) {
             message += &format!(", with no answer from broker {broker}");
         }

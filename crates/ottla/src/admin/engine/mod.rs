@@ -12,7 +12,7 @@ pub(super) use self::key::{
     Key, broker_ids, by_partition, names, partition, text, topic_names, wire_brokers,
 };
 pub(super) use self::refusals::{accepted, invalid, left_out, refusal};
-pub(super) use self::routes::{Route, knows_the_cluster, metadata_request};
+pub(super) use self::routes::{Route, metadata_request};
 pub(super) use self::run::Asked;
 pub(super) use self::session::Session;
 

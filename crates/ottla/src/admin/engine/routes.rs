@@ -56,21 +56,21 @@ impl Session {
     pub(super) async fn locate(&self, routes: &[Route]) -> Answer<Vec<Answer<Destination>>> {
         let (mut topics, mut groups, mut transactions) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-        let mut needs_brokers = false;
         for route in routes {
             match route {
-                Route::Any => {}
-                Route::Controller | Route::Broker(_) => needs_brokers = true,
+                Route::Any | Route::Controller | Route::Broker(_) => {}
                 Route::Leader(partition) => _ = topics.insert(&partition.0.topic),
                 Route::GroupCoordinator(id) => _ = groups.insert(id.as_str()),
                 Route::TransactionCoordinator(id) => _ = transactions.insert(id.as_str()),
             }
         }
 
+        // Even where only coordinators are sought, this keeps a change from another cluster.
         let mut layout = Layout::default();
-        if needs_brokers || !topics.is_empty() {
-            let request = metadata_request(topics).into();
-            layout = Layout::new(self.send(None, request).await?)?;
+        if routes.iter().any(|route| *route != Route::Any) {
+            let response = self.send(None, metadata_request(topics).into()).await?;
+            self.check_cluster(&response)?;
+            layout = Layout::new(response);
         }
         let groups = self.coordinators(CoordinatorKind::Group, groups).await?;
         let transactions = self
@@ -133,8 +133,7 @@ struct Layout {
 }
 
 impl Layout {
-    fn new(response: MetadataResponse) -> Answer<Self> {
-        knows_the_cluster(&response)?;
+    fn new(response: MetadataResponse) -> Self {
         let mut layout = Self {
             controller: Some(response.controller_id.0).filter(|id| *id >= 0),
             brokers: response.brokers.iter().map(|it| it.node_id.0).collect(),
@@ -149,7 +148,7 @@ impl Layout {
             let leaders = leaders.map(|it| (partition(&name, it.partition_index), it.leader_id.0));
             layout.leaders.extend(leaders);
         }
-        Ok(layout)
+        layout
     }
 
     fn controller(&self) -> Answer<BrokerId> {
@@ -172,16 +171,5 @@ impl Layout {
             None => Code::UnknownTopicOrPartition,
         };
         Err(refusal(code))
-    }
-}
-
-/// A broker that has just started knows no brokers, and denies every topic.
-pub(in crate::admin) fn knows_the_cluster(response: &MetadataResponse) -> Answer<()> {
-    match response.brokers.is_empty() {
-        true => Err(Failure::new(
-            Kind::Network,
-            "the cluster lists no live broker yet",
-        )),
-        false => Ok(()),
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::sleep_until;
 
 use super::refusals::{leaves_doubt, may_pass};
 use super::routes::Destination;
-use super::{Answer, Job, Key, Route, left_out};
+use super::{Answer, Job, Key, Route, Session, left_out};
 use crate::Result;
 use crate::admin::Results;
 
@@ -48,13 +48,14 @@ type MakeRequest<'a, K, E, R> = dyn Fn(&[(K, E)]) -> Versioned<R> + Sync + 'a;
 
 /// A job that is running.
 struct Run<'a, K, E, R: Api, V> {
-    job: Job<'a, K, E>,
+    job: Job<K, E>,
+    session: &'a Session,
     request: &'a MakeRequest<'a, K, E, R>,
     steps: FuturesUnordered<BoxFuture<'a, Step<K, E, R>>>,
     results: BTreeMap<K, Result<V>>,
 }
 
-impl<'a, K: Key, E: Clone + PartialEq + Send + Sync + 'a> Job<'a, K, E> {
+impl<K: Key, E: Clone + PartialEq + Send + Sync> Job<K, E> {
     /// Runs the job. `request` is given a batch in the order of its keys, and `read` finds the
     /// batch's answers in the reply, or one failure for them all.
     pub(in crate::admin) async fn run<R: Api, V: Send>(
@@ -64,7 +65,9 @@ impl<'a, K: Key, E: Clone + PartialEq + Send + Sync + 'a> Job<'a, K, E> {
     ) -> Results<K, V> {
         let mut deadline = pin!(sleep_until(self.session.deadline.into()));
         let keys = self.pending.keys().cloned().collect();
+        let session = self.session.clone();
         let mut run = Run {
+            session: &session,
             job: self,
             request: &request,
             steps: FuturesUnordered::new(),
@@ -93,10 +96,7 @@ impl<'a, K: Key, E: Clone + PartialEq + Send + Sync + 'a, R: Api, V> Run<'a, K, 
         if batch.keys.is_empty() {
             return;
         }
-        let Job {
-            session, pending, ..
-        } = &self.job;
-        let session = *session;
+        let (session, pending) = (self.session, &self.job.pending);
         let routes = batch.keys.iter().map(|key| pending[key].route.clone());
         let routes: Vec<_> = routes.collect();
         self.steps.push(Box::pin(async move {
@@ -134,7 +134,7 @@ impl<'a, K: Key, E: Clone + PartialEq + Send + Sync + 'a, R: Api, V> Run<'a, K, 
             Some((key, item.entry.clone()))
         });
         let items: Vec<_> = asked.collect();
-        let (session, request) = (self.job.session, (self.request)(&items));
+        let (session, request) = (self.session, (self.request)(&items));
         self.steps.push(Box::pin(async move {
             Step::Replied {
                 asked: Asked { items, to },
@@ -215,7 +215,7 @@ impl<'a, K: Key, E: Clone + PartialEq + Send + Sync + 'a, R: Api, V> Run<'a, K, 
         }
         for (key, item) in &job.pending {
             let is_in_doubt = item.is_in_doubt || item.awaited.is_some();
-            let error = job.error(key, item.time_out(job.session), is_in_doubt);
+            let error = job.error(key, item.time_out(&job.session), is_in_doubt);
             results.insert(key.clone(), Err(error));
         }
         Results(results)

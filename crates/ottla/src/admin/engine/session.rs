@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use ottla_connection::now;
+use ottla_protocol::messages::MetadataResponse;
 use ottla_protocol::{Api, Failure, Versioned, after, millis};
 use tokio::time::sleep;
 
 use super::routes::Destination;
-use super::{Answer, Job, Key, Route, knows_the_cluster, metadata_request};
+use super::{Answer, Job, Key, Route, metadata_request};
 use crate::admin::{Admin, Listing};
 use crate::{ErrorKind, Result};
 
 #[derive(Debug, Clone)]
 pub(in crate::admin) struct Session {
     admin: Admin,
-    pub(super) limit: Duration,
+    limit: Duration,
     pub(super) deadline: Instant,
 }
 
@@ -40,6 +41,13 @@ impl Session {
         }
     }
 
+    /// For requests that a broker may hold for long, with the replies to all behind them.
+    pub(in crate::admin) fn parking(&self) -> Self {
+        let mut parking = self.clone();
+        parking.admin.pool = self.admin.parking_pool.clone();
+        parking
+    }
+
     /// How long a broker may work on a request. It must give up first, so that it can say why.
     pub(in crate::admin) fn patience_ms(&self) -> i32 {
         let request_timeout = self.admin.client.config.values.request_timeout();
@@ -51,7 +59,7 @@ impl Session {
         &self,
         verb: impl Into<String>,
         keys: Vec<K>,
-    ) -> Job<'_, K, ()> {
+    ) -> Job<K, ()> {
         self.job(verb, keys.into_iter().map(|key| (key, Ok(()))))
     }
 
@@ -61,8 +69,8 @@ impl Session {
         &self,
         verb: impl Into<String>,
         items: impl IntoIterator<Item = (K, Answer<E>)>,
-    ) -> Job<'_, K, E> {
-        Job::new(self, verb.into(), items)
+    ) -> Job<K, E> {
+        Job::new(self.clone(), verb.into(), items)
     }
 
     /// Puts one question to every broker, and merges the entries that `read` finds by their id.
@@ -108,10 +116,15 @@ impl Session {
     async fn live_brokers(&self) -> Result<Vec<i32>> {
         let job = self.about("list", vec!["the brokers"]);
         job.once(metadata_request([]), |response| {
-            knows_the_cluster(&response)?;
+            self.check_cluster(&response)?;
             Ok(response.brokers.iter().map(|it| it.node_id.0).collect())
         })
         .await
+    }
+
+    pub(in crate::admin) fn check_cluster(&self, response: &MetadataResponse) -> Answer<()> {
+        let cluster = &self.admin.client.cluster;
+        cluster.check(response).inspect_err(|_| cluster.refresh())
     }
 
     /// Sends a request, once.
@@ -120,7 +133,7 @@ impl Session {
         to: Destination,
         request: Versioned<R>,
     ) -> Result<R::Response, Failure> {
-        let Admin { client, pool } = &self.admin;
+        let Admin { client, pool, .. } = &self.admin;
         let (cluster, pool) = (client.cluster.clone(), pool.clone());
         let exchange = async move {
             match to {
@@ -136,6 +149,17 @@ impl Session {
             let delay = self.admin.client.cluster.retry_delay(failures);
             sleep(delay.min(self.remaining())).await;
         }
+    }
+
+    /// What an item that has no answer by the deadline is told.
+    pub(super) fn time_out(&self) -> String {
+        let is_default = self.limit == self.admin.client.config.values.api_timeout();
+        let setting = if is_default {
+            " (default.api.timeout.ms)"
+        } else {
+            ""
+        };
+        format!("time ran out after {:?}{setting}", self.limit)
     }
 
     fn remaining(&self) -> Duration {

@@ -4,8 +4,7 @@ use ottla_protocol::messages::metadata_response::MetadataResponseTopic;
 use ottla_protocol::{Code, TopicName, TopicPartition};
 
 use crate::admin::engine::{
-    Answer, Session, accepted, broker_ids, knows_the_cluster, metadata_request, refusal,
-    topic_names,
+    Answer, Session, accepted, broker_ids, metadata_request, refusal, topic_names,
 };
 use crate::admin::{Admin, Call, Results};
 use crate::{Partition, Result};
@@ -49,7 +48,7 @@ impl Admin {
             let request = metadata_request([]).with_topics(None);
             let job = session.about("list", vec!["the topics"]);
             job.once(request, |response| {
-                knows_the_cluster(&response)?;
+                session.check_cluster(&response)?;
                 let mut topics: Vec<_> = response.topics.into_iter().map(description).collect();
                 topics.sort_by(|a, b| a.name.cmp(&b.name));
                 Ok(topics)
@@ -83,7 +82,7 @@ impl Session {
         job.run(
             |batch| metadata_request(batch.iter().map(|(name, ())| name)).into(),
             |response, _| {
-                knows_the_cluster(&response)?;
+                self.check_cluster(&response)?;
                 let answers = response.topics.into_iter().filter_map(|topic| {
                     let name = TopicName::from_wire(topic.name.as_ref()?);
                     let answer = judge(&name, read(topic));
