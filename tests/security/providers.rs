@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use ottla::{AwsCredentials, Client, Config, ErrorKind, Login, ProviderError, Record, Token};
+use ottla::{AwsCredentials, BoxError, Client, Config, ErrorKind, Login, Record, Token};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
@@ -29,7 +29,7 @@ impl Calls {
 /// Tokens come from `provide`, which is given the number of the call, from 0.
 fn with_tokens<F>(provide: fn(usize) -> F) -> Result<(Gateway, Config, Calls)>
 where
-    F: Future<Output = Result<Token, ProviderError>> + Send + 'static,
+    F: Future<Output = Result<Token, BoxError>> + Send + 'static,
 {
     let (gateway, calls) = (Gateway::new(1), Calls::default());
     gateway.accept("good");

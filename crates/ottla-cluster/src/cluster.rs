@@ -18,6 +18,7 @@ use crate::watch::Watcher;
 
 /// While a broker stays unreachable, the log says so this often.
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How a cluster is reached.
 #[derive(Debug, Clone)]
@@ -63,6 +64,7 @@ pub(crate) struct State {
     /// Rises when the cluster asks the client to start again, which retires every connection.
     pub(crate) generation: u64,
     pub(crate) rng: Rng,
+    probed_at: Option<Instant>,
     warned_at: BTreeMap<Option<BrokerId>, Instant>,
 }
 
@@ -84,6 +86,7 @@ impl Cluster {
             any: None,
             generation: 0,
             rng,
+            probed_at: None,
             warned_at: BTreeMap::new(),
         };
         Self(Arc::new(Shared {
@@ -102,6 +105,22 @@ impl Cluster {
     /// Asks for a refresh. Requests are merged and spaced out, so it is cheap to ask often.
     pub fn refresh(&self) {
         self.refresh_by(Urgency::AfterBackoff);
+    }
+
+    /// Why the last refresh failed. An idle client would not notice an outage, or its end, for
+    /// minutes, so this asks for a refresh unless it has done so recently.
+    pub fn probe(&self) -> Option<Failure> {
+        let mut state = self.state();
+        let failure = state.metadata.failure.clone();
+        if state
+            .probed_at
+            .is_none_or(|at| at + PROBE_INTERVAL <= now())
+        {
+            state.probed_at = Some(now());
+            drop(state);
+            self.refresh();
+        }
+        failure
     }
 
     /// Takes in the new leader that a refusing broker named (KIP-951).

@@ -16,5 +16,5 @@ mod watch;
 
 pub use cluster::{Cluster, Settings};
 pub use coordinator::{Coordinator, CoordinatorKind};
-pub use pool::Pool;
+pub use pool::{Pool, WeakPool};
 pub use watch::{Interest, Watch};

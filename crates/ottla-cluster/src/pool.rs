@@ -1,7 +1,8 @@
 //! One owner's connections for one kind of request.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use ottla_connection::{Connection, Options, Peer, now};
 use ottla_memory::lock;
@@ -13,6 +14,10 @@ use crate::dialler::Dialler;
 /// At most one connection to each broker, opened when needed. They close with the last clone.
 #[derive(Debug, Clone)]
 pub struct Pool(Arc<Shared>);
+
+/// A [`Pool`] that may be gone.
+#[derive(Debug, Clone)]
+pub struct WeakPool(Weak<Shared>);
 
 #[derive(Debug)]
 struct Shared {
@@ -83,12 +88,28 @@ impl Pool {
             .for_each(|link| link.open = None);
     }
 
+    /// The brokers that throttle these connections, and for how much longer.
+    pub fn throttles(&self) -> Vec<(BrokerId, Duration)> {
+        let links = lock(&self.0.links);
+        let throttle = |(broker, link): (&BrokerId, &Link)| {
+            let (connection, _) = link.open.as_ref()?;
+            Some((*broker, connection.throttle()?))
+        };
+        links.iter().filter_map(throttle).collect()
+    }
+
+    /// A reference that keeps no connection open.
+    pub fn downgrade(&self) -> WeakPool {
+        WeakPool(Arc::downgrade(&self.0))
+    }
+
     /// An empty pool like this one.
     pub fn another(&self) -> Self {
         Self::new(&self.0.cluster, self.0.options.clone())
     }
 
-    pub(crate) fn cluster(&self) -> &Cluster {
+    /// The cluster that it connects to.
+    pub fn cluster(&self) -> &Cluster {
         &self.0.cluster
     }
 
@@ -144,5 +165,12 @@ impl Pool {
         let (connection, generation) = lock(&self.0.links).get(&broker)?.open.clone()?;
         let is_current = generation == self.0.cluster.state().generation;
         (is_current && connection.is_open()).then_some(connection)
+    }
+}
+
+impl WeakPool {
+    /// The pool, while its owner has it.
+    pub fn upgrade(&self) -> Option<Pool> {
+        self.0.upgrade().map(Pool)
     }
 }

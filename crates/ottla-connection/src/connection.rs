@@ -1,11 +1,11 @@
 //! The handle through which requests reach a socket's task.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ottla_memory::Budget;
+use ottla_memory::{Budget, lock};
 use ottla_protocol::messages::{ApiKey, ProduceRequest, ProduceResponse};
 use ottla_protocol::{
     Api, BrokerId, BrokerVersions, Endpoint, Failure, Frame, Kind, Produce, StrBytes, Versioned,
@@ -63,6 +63,7 @@ pub(crate) struct Shared {
     pub(crate) versions: OnceLock<BrokerVersions>,
     /// When the SASL session that the connection was opened with must be renewed, if ever.
     pub(crate) first_session_due: OnceLock<Instant>,
+    pub(crate) throttled_until: Mutex<Option<Instant>>,
     pub(crate) ended: OnceLock<Failure>,
 }
 
@@ -73,6 +74,7 @@ impl Connection {
             options,
             versions: OnceLock::new(),
             first_session_due: OnceLock::new(),
+            throttled_until: Mutex::default(),
             ended: OnceLock::new(),
         });
         let (connection, calls) = Self::with_queue(shared.clone());
@@ -99,6 +101,12 @@ impl Connection {
     /// Waits until the connection has closed.
     pub async fn closed(&self) {
         self.calls.closed().await;
+    }
+
+    /// For how much longer a quota makes the broker ignore this connection.
+    pub fn throttle(&self) -> Option<Duration> {
+        let until = (*lock(&self.shared.throttled_until))?;
+        until.checked_duration_since(now())
     }
 
     /// What the broker speaks.

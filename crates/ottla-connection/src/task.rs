@@ -10,8 +10,9 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
+use ottla_memory::lock;
 use ottla_protocol::messages::ApiKey;
-use ottla_protocol::{Failure, Frame, Kind, after, earliest};
+use ottla_protocol::{Failure, Frame, Kind, Nag, after, earliest};
 use tokio::io::AsyncWrite;
 use tokio::sync::mpsc;
 
@@ -65,6 +66,7 @@ pub(crate) struct Task {
     session: Option<Session>,
     /// The end of the latest throttle. The broker reads nothing until then (KIP-219).
     quiet_until: Instant,
+    throttle_warnings: Nag,
     last_used: Instant,
     alarm: Alarm,
 }
@@ -90,6 +92,7 @@ impl Task {
             bytes_accepted: 0,
             bytes_written: 0,
             quiet_until: now(),
+            throttle_warnings: Nag::default(),
             last_used: now(),
             alarm: Alarm::default(),
         }
@@ -250,12 +253,19 @@ impl Task {
             let throttle_ms = (exchange.on_reply)(Ok(Some(frame)))?;
             self.last_used = now();
             if let Ok(throttle_ms @ 1..) = u64::try_from(throttle_ms) {
-                tracing::debug!(peer = %self.shared.peer, throttle_ms, "a quota throttles this client");
-                let until = after(self.last_used, Duration::from_millis(throttle_ms));
-                self.quiet_until = self.quiet_until.max(until);
+                self.throttle(Duration::from_millis(throttle_ms));
             }
         }
         Poll::Ready(Ok(()))
+    }
+
+    fn throttle(&mut self, time: Duration) {
+        self.quiet_until = self.quiet_until.max(after(self.last_used, time));
+        *lock(&self.shared.throttled_until) = Some(self.quiet_until);
+        if let Some(others) = self.throttle_warnings.permit(self.last_used) {
+            let peer = &self.shared.peer;
+            tracing::warn!("{peer} throttles this client for {time:?}; check its quotas{others}");
+        }
     }
 
     /// When the connection will have waited too long for a reply, or been idle too long.

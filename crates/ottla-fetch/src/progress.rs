@@ -57,8 +57,8 @@ impl Progress {
         self.position_at(first.unwrap_or(self.frontier))
     }
 
-    pub(crate) fn has_leases(&self) -> bool {
-        self.leased.first().is_some()
+    pub(crate) fn first_leased(&self) -> Option<i64> {
+        self.leased.first().map(|leased| leased.start)
     }
 
     /// Notes that reading has passed these offsets, which end in a batch of `leader_epoch`.

@@ -34,6 +34,11 @@ pub(crate) trait Machine: Debug + Send + Sync {
         now: Instant,
     ) -> Result<(), Exit>;
 
+    /// Whether a member is between two generations.
+    fn is_rejoining(&self) -> bool {
+        false
+    }
+
     fn on_subscription(&mut self, cx: &mut Context);
 
     fn on_metadata(&mut self, cx: &mut Context);

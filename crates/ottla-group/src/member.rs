@@ -171,6 +171,12 @@ impl Member {
         matches!(self.phase, Phase::Stalled(_))
     }
 
+    /// Whether the member is trying to join, or to join again.
+    pub fn is_joining(&self) -> bool {
+        let is_outside = matches!(self.cx.standing, Standing::Outside(_));
+        self.phase == Phase::Active && (is_outside || self.machine.is_rejoining())
+    }
+
     /// Leaves now, from any state. The only event that follows is [`Event::Closed`].
     pub fn close(&mut self) {
         if matches!(self.phase, Phase::Closing | Phase::Closed) {

@@ -33,6 +33,8 @@ pub enum Kind {
     Membership,
     Fenced,
     Aborted,
+    Encoding,
+    Handler,
     Closed,
 }
 
@@ -148,10 +150,11 @@ impl Failure {
 
     /// Records the cause, and adds its text to the message: a log line that shows only the
     /// outermost error must still name the cause.
-    pub fn caused_by(self, cause: impl Error + Send + Sync + 'static) -> Self {
+    pub fn caused_by(self, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        let cause = cause.into();
         self.with(|details| {
             details.message = format!("{}: {cause}", details.message);
-            details.cause = Some(Arc::new(cause));
+            details.cause = Some(cause.into());
         })
     }
 

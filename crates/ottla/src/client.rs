@@ -2,11 +2,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use ottla_cluster::Cluster;
-use ottla_protocol::{Failure, Kind};
 
 use crate::config::Adviser;
 use crate::io::Io;
-use crate::{Config, ConsumerBuilder, Error, ProducerBuilder, Result};
+use crate::{Config, ConsumerBuilder, Error, Health, ProducerBuilder, Result};
 
 /// A connection to a cluster, from which producers and consumers are built.
 ///
@@ -61,13 +60,19 @@ impl Client {
         crate::admin::Admin::new(self)
     }
 
+    /// Whether the cluster can be reached. It also asks the cluster again, in the background, so
+    /// that a later call notices a change even in an idle client.
+    pub fn health(&self) -> Health {
+        Health::of_cluster(&self.cluster)
+    }
+
     /// Checks the settings for connections, and finds the runtime that they will be made on.
     pub(crate) fn prepare(config: &mut Config) -> Result<(ottla_cluster::Settings, Io)> {
         config.hooks.security = config.for_security()?;
         let settings = config.for_cluster()?;
         let io = match config.hooks.runtime.clone() {
             Some(handle) => Io::on(handle),
-            None => Io::start().map_err(|error| system_error("start the I/O thread", error))?,
+            None => Io::start()?,
         };
         Ok((settings, io))
     }
@@ -82,12 +87,5 @@ impl Client {
 }
 
 fn system_random() -> Result<u64> {
-    getrandom::u64().map_err(|error| system_error("get random numbers", error))
-}
-
-pub(crate) fn system_error(
-    what: &str,
-    error: impl std::error::Error + Send + Sync + 'static,
-) -> Error {
-    Error::new(Failure::new(Kind::Unsupported, format!("cannot {what}")).caused_by(error))
+    getrandom::u64().map_err(|error| Error::system("get random numbers", error))
 }

@@ -9,10 +9,7 @@ use ottla_protocol::{Failure, Kind};
 use ottla_security::Hidden;
 use ottla_security::sasl::{self, Credential, Issued, jwt};
 
-use crate::{Config, Secret};
-
-/// Why a provider has no credentials. Any error converts into it with `?`.
-pub type ProviderError = Box<dyn std::error::Error + Send + Sync>;
+use crate::{BoxError, Config, Secret};
 
 /// A user name and its password, for PLAIN and SCRAM; see [`Config::login_provider`].
 #[derive(Debug, Clone)]
@@ -49,7 +46,7 @@ impl Config {
     /// every login. It runs as a [token provider](Config::token_provider) does.
     pub fn login_provider<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
-        F: Future<Output = Result<Login, ProviderError>> + Send + 'static,
+        F: Future<Output = Result<Login, BoxError>> + Send + 'static,
     {
         self.hooks.provider = Some(OwnProvider::Login(adapt(provider, Login::issued)));
         self
@@ -75,7 +72,7 @@ impl Config {
     /// ```
     pub fn token_provider<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
-        F: Future<Output = Result<Token, ProviderError>> + Send + 'static,
+        F: Future<Output = Result<Token, BoxError>> + Send + 'static,
     {
         self.hooks.provider = Some(OwnProvider::Token(adapt(provider, Token::issued)));
         self
@@ -92,7 +89,7 @@ impl Config {
         provider: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<AwsCredentials, ProviderError>> + Send + 'static,
+        F: Future<Output = Result<AwsCredentials, BoxError>> + Send + 'static,
     {
         self.hooks.provider = Some(OwnProvider::Aws(adapt(provider, AwsCredentials::issued)));
         self
@@ -188,7 +185,7 @@ fn adapt<T: 'static, F>(
     convert: fn(T) -> Issued,
 ) -> Provider
 where
-    F: Future<Output = Result<T, ProviderError>> + Send + 'static,
+    F: Future<Output = Result<T, BoxError>> + Send + 'static,
 {
     Arc::new(move || {
         let provided = provider();
@@ -197,7 +194,7 @@ where
 }
 
 /// Nothing says whether a provider's error will last, and records must outlive one that does not.
-fn failed(error: ProviderError) -> Failure {
+fn failed(error: BoxError) -> Failure {
     let cause: Arc<dyn std::error::Error + Send + Sync> = error.into();
     let failure = Failure::new(Kind::Authentication, "the credential provider failed");
     failure.caused_by(cause).passing()

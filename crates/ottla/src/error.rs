@@ -7,6 +7,9 @@ use ottla_protocol::{Failure, Kind};
 /// A result whose error is ottla's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// An error of the application's own. Any error converts into it with `?`.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
 /// What went wrong, where, and why.
 ///
 /// The message is complete by itself: it includes the underlying cause, which
@@ -67,6 +70,10 @@ pub enum ErrorKind {
     Fenced,
     /// The transaction was aborted. The next one may succeed.
     Aborted,
+    /// One key or value cannot be encoded or decoded.
+    Encoding,
+    /// A worker's handler has failed on a record, or has stopped the worker.
+    Handler,
     /// The producer or consumer has been closed, or has stopped.
     Closed,
 }
@@ -117,6 +124,8 @@ impl Error {
             Kind::Membership => ErrorKind::Membership,
             Kind::Fenced => ErrorKind::Fenced,
             Kind::Aborted => ErrorKind::Aborted,
+            Kind::Encoding => ErrorKind::Encoding,
+            Kind::Handler => ErrorKind::Handler,
             Kind::Closed => ErrorKind::Closed,
         }
     }
@@ -187,6 +196,10 @@ impl Error {
 
     pub(crate) fn config(message: impl Into<String>) -> Self {
         Self::new(Failure::new(Kind::Config, message))
+    }
+
+    pub(crate) fn system(what: &str, cause: impl Into<BoxError>) -> Self {
+        Self::new(Failure::new(Kind::Unsupported, format!("cannot {what}")).caused_by(cause))
     }
 
     /// The error of a send that was never queued.

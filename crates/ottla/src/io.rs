@@ -7,6 +7,8 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
+use crate::Error;
+
 /// A runtime. If it is the client's own, its thread ends with the last clone and the last driver.
 #[derive(Debug, Clone)]
 pub(crate) struct Io {
@@ -16,7 +18,11 @@ pub(crate) struct Io {
 
 impl Io {
     /// A thread of the client's own, so that heartbeats go on while the application blocks its runtime.
-    pub(crate) fn start() -> std::io::Result<Self> {
+    pub(crate) fn start() -> Result<Self, Error> {
+        Self::start_thread().map_err(|error| Error::system("start a thread", error))
+    }
+
+    fn start_thread() -> std::io::Result<Self> {
         let runtime = Builder::new_current_thread()
             .enable_all()
             .thread_name("ottla-worker")
@@ -45,6 +51,11 @@ impl Io {
             driver.await;
             drop(keep_alive);
         });
+    }
+
+    /// Runs `future` on the calling thread, with this runtime's timers.
+    pub(crate) fn wait<F: Future>(&self, future: F) -> F::Output {
+        self.handle.block_on(future)
     }
 
     /// Runs `work` beside the sockets, for as long as the caller waits for it.

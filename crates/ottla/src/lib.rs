@@ -38,10 +38,12 @@
 //! ```
 //!
 //! [`Consumer::next_event`] shows rebalances too, and [`TransactionalProducer`] ties what is written
-//! to what was read.
+//! to what was read. A [`Worker`] handles many records at once, a [`Table`] follows a compacted topic,
+//! and [`blocking`] serves programs without an async runtime.
 
 #[cfg(feature = "admin")]
 pub mod admin;
+pub mod blocking;
 mod client;
 mod clock;
 mod config;
@@ -49,12 +51,19 @@ mod connector;
 mod consumer;
 #[cfg(feature = "sasl")]
 mod credentials;
+mod encoding;
 mod error;
+mod insight;
 mod io;
 mod partition;
+mod payload;
 mod probe;
 mod producer;
+mod table;
 mod timed;
+#[cfg(feature = "opentelemetry-0-33")]
+mod trace;
+mod worker;
 
 pub use client::Client;
 pub use config::{
@@ -71,12 +80,18 @@ pub use consumer::{
 #[cfg(feature = "msk-iam")]
 pub use credentials::AwsCredentials;
 #[cfg(feature = "sasl")]
-pub use credentials::{Login, ProviderError, Token};
-pub use error::{Error, ErrorKind, Outcome, Result, Undelivered};
+pub use credentials::{Login, Token};
+#[cfg(feature = "json")]
+pub use encoding::Json;
+pub use encoding::{Decoder, Encoder, Raw, Text};
+pub use error::{BoxError, Error, ErrorKind, Outcome, Result, Undelivered};
+pub use insight::{ConsumerMetrics, Flow, Health, Problem, ProducerMetrics, Spread, Usage};
 pub use partition::Partition;
 pub use probe::{Probe, ProbedSettings, Step, Walk};
 pub use producer::{
     Deliveries, Delivery, FailedRecords, Partitioner, Producer, ProducerBuilder, Record, Topic,
-    Transaction, TransactionalProducer, TransactionalTopic, Written,
+    Transaction, TransactionalProducer, TransactionalTopic, TypedRecord, TypedTopic, Written,
 };
+pub use table::Table;
 pub use timed::Timed;
+pub use worker::{Order, Reject, Stop, Worker};

@@ -12,7 +12,7 @@ use ottla_records::{BodyWriter, HEADER_LEN, Header, Indexer, NewRecord, Stamp};
 use super::RequestId;
 use super::compression::compress;
 use crate::Compression;
-use crate::intake::{Fate, RawBatch};
+use crate::intake::{Fate, ProducerMeters, Quantity, RawBatch};
 
 #[derive(Debug)]
 pub(super) struct Batch {
@@ -23,6 +23,8 @@ pub(super) struct Batch {
     /// `None` while it is being compressed, and once the batch has ended.
     pub(super) body: Option<Bytes>,
     pub(super) plain_len: usize,
+    /// When the `send` of its first record began, until the batch has been sent.
+    pub(super) queued_since: Option<Instant>,
     pub(super) deadline: Instant,
     pub(super) stage: Stage,
     pub(super) stamp: Option<Stamp>,
@@ -60,6 +62,7 @@ impl Batch {
             header: raw.writer.header(),
             body: None,
             plain_len: raw.body.len(),
+            queued_since: Some(raw.since),
             deadline,
             stage: Stage::Waiting,
             stamp: None,
@@ -88,6 +91,17 @@ impl Batch {
     /// Its size in a request, once it has a body.
     pub(super) fn wire_len(&self) -> Option<usize> {
         self.body.as_ref().map(|body| HEADER_LEN + body.len())
+    }
+
+    /// Counts the batch as it joins a request.
+    pub(super) fn measure(&mut self, meters: &mut ProducerMeters, now: Instant) {
+        let Some(since) = self.queued_since.take() else {
+            return meters.add(Quantity::Retries, 1);
+        };
+        meters.add(Quantity::BatchRecords, self.records.len());
+        meters.add(Quantity::BatchBytes, self.wire_len().unwrap_or_default());
+        meters.add(Quantity::PlainBytes, HEADER_LEN + self.plain_len);
+        meters.add_time(Quantity::QueueTime, now.saturating_duration_since(since));
     }
 
     /// Rewrites the records as batches of at most `max_len` plain bytes, or of one record. The parts

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use ottla_protocol::{BrokerId, Failure, after, earliest};
+use ottla_protocol::{BrokerId, Failure, Kind, after, earliest};
 
 use super::partition::Next;
 use super::{Dispatcher, Output};
@@ -151,11 +151,12 @@ impl Dispatcher {
     }
 
     pub(super) fn serve_brokers(&mut self, now: Instant, is_connected: impl Fn(BrokerId) -> bool) {
-        let mut busy = Vec::new();
+        let (mut busy, mut silent) = (Vec::new(), Vec::new());
         for (&id, broker) in &mut self.brokers {
             if broker.suspect_at.is_some_and(|at| at <= now) {
                 broker.suspect_at = Some(now + SUSPECT_AGAIN_AFTER);
                 self.needs_refresh = true;
+                silent.push(id);
             }
             if matches!(broker.link, Link::Failed { retry_at } if retry_at <= now) {
                 broker.link = Link::Untried;
@@ -164,11 +165,27 @@ impl Dispatcher {
                 busy.push(id);
             }
         }
+        silent.into_iter().for_each(|id| self.note_silence(id));
         for id in busy {
             if is_connected(id) {
                 while self.send_request(id, now) {}
             } else {
                 self.connect(id, now);
+            }
+        }
+    }
+
+    /// Leaves any earlier trouble, which says more.
+    fn note_silence(&self, id: BrokerId) {
+        let silence = Failure::new(Kind::Timeout, format!("broker {id} has not answered"));
+        let requests = self.requests.values().filter(|it| it.broker == id);
+        let sent = requests.flat_map(|it| &it.lanes).map(|(lane, _)| lane);
+        for lane in sent.chain(&self.brokers[&id].queue) {
+            if let Some(partition) = self.partitions.get(lane)
+                && partition.lane.trouble().is_none()
+            {
+                let silence = silence.clone().at_broker(Some(id));
+                partition.lane.set_trouble(Some(silence));
             }
         }
     }

@@ -22,7 +22,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use ottla_protocol::messages::InitProducerIdResponse;
-use ottla_protocol::{BrokerId, Failure, Metadata, TopicName, Uuid, after, earliest};
+use ottla_protocol::{BrokerId, Failure, Metadata, Nag, TopicName, after, earliest};
 
 use self::brokers::Broker;
 use self::collecting::Rhythm;
@@ -31,6 +31,7 @@ pub use self::compression::{Compressed, CompressionJob};
 use self::identity::Identity;
 pub use self::output::{Output, RequestId};
 use self::partition::Partition;
+use self::requests::Unanswered;
 use self::topics::Topic;
 use crate::intake::LaneId;
 use crate::transaction::Transactions;
@@ -50,8 +51,7 @@ pub struct Dispatcher {
     /// A partition's sequence must outlive any doubt about its topic, so metadata removes none.
     partitions: BTreeMap<LaneId, Partition>,
     brokers: BTreeMap<BrokerId, Broker>,
-    /// The unanswered requests, with the topic id under which each partition was sent.
-    requests: BTreeMap<RequestId, (BrokerId, Vec<(LaneId, Uuid)>)>,
+    requests: BTreeMap<RequestId, Unanswered>,
     next_request: u64,
     /// The open batches, by the time at which they stop lingering.
     lingering: VecDeque<(Instant, LaneId, u64)>,
@@ -65,6 +65,7 @@ pub struct Dispatcher {
     transactions: Option<Transactions>,
     /// While set, every batch that is not in flight fails with it.
     doom: Option<Failure>,
+    warnings: Nag,
     needs_refresh: bool,
     outputs: Vec<Output>,
 }
@@ -97,6 +98,7 @@ impl Dispatcher {
             identity: Identity::default(),
             transactions,
             doom: None,
+            warnings: Nag::default(),
             needs_refresh: false,
             outputs: Vec::new(),
         }
@@ -109,6 +111,7 @@ impl Dispatcher {
         is_connected: impl Fn(BrokerId) -> bool,
         outputs: &mut Vec<Output>,
     ) {
+        self.intake.meters().advance(now);
         self.hear_news(now);
         self.ripen(now);
         self.ring_alarms(now);

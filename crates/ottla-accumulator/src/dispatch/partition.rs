@@ -166,9 +166,8 @@ impl Partition {
         let batch = self.set_stage(index, Stage::Written);
         batch.body = None;
         intake.resolve(&batch.fate, batch.records.clone(), Ok(ack));
-        if self.acknowledged_at.replace(now).is_none() {
-            self.lane.set_trouble(None);
-        }
+        self.acknowledged_at = Some(now);
+        self.lane.set_trouble(None);
     }
 
     /// Puts a batch back in its place. It goes again, alone, once nothing else is in flight.

@@ -11,6 +11,9 @@ use super::Dispatcher;
 use super::identity::without_idempotence;
 use super::replies::Sent;
 
+/// A leader's move costs a retry or two, and is no news.
+const FAILURES_WORTH_A_WARNING: u32 = 5;
+
 impl Dispatcher {
     pub(super) fn on_refusal(
         &mut self,
@@ -76,7 +79,11 @@ impl Dispatcher {
             let exhausted = Failure::new(failure.kind(), message).after(Some(&failure));
             return self.fail(sent, &exhausted);
         }
-        tracing::debug!(%failure, "a batch will be sent again");
+        if batch.failures != FAILURES_WORTH_A_WARNING {
+            tracing::debug!(%failure, "a batch will be sent again");
+        } else if let Some(others) = self.warnings.permit(now) {
+            tracing::warn!("a batch keeps failing, and will be sent again: {failure}{others}");
+        }
         if partition.leader == Some(sent.flight.broker) {
             let until = after(now, settings.retry.delay(batch.failures, &mut self.rng));
             partition.backoff_until.get_or_insert(until);
@@ -104,10 +111,12 @@ impl Dispatcher {
         {
             return self.fail(sent, &failure);
         }
-        tracing::warn!(
-            "{failure}; the broker has forgotten this producer or lost records that it had \
-             acknowledged, so the producer goes on under a new epoch"
-        );
+        if let Some(others) = self.warnings.permit(now) {
+            tracing::warn!(
+                "{failure}; the broker has forgotten this producer or lost records that it had \
+                 acknowledged, so the producer goes on under a new epoch{others}"
+            );
+        }
         partition.void_stamp(sent.index);
         self.retry(sent, failure, now);
     }

@@ -9,7 +9,7 @@ use ottla_protocol::{Broker, Code, Failure, Kind, Leader, TopicPartition, Uuid};
 
 use super::batch::Flight;
 use super::{Dispatcher, Output, RequestId};
-use crate::intake::{Ack, LaneId};
+use crate::intake::{Ack, LaneId, Quantity};
 
 /// A reply's entries by topic and partition.
 type Answers<'a> = BTreeMap<(TopicKey<'a>, i32), &'a PartitionProduceResponse>;
@@ -37,9 +37,16 @@ impl Dispatcher {
         reply: Result<Option<ProduceResponse>, Failure>,
         now: Instant,
     ) {
-        let Some((broker, lanes)) = self.requests.remove(&id) else {
+        let Some(request) = self.requests.remove(&id) else {
             return;
         };
+        let broker = request.broker;
+        if reply.is_ok() {
+            let latency = now.saturating_duration_since(request.sent_at);
+            self.intake
+                .meters()
+                .add_time(Quantity::RequestLatency, latency);
+        }
         self.brokers.entry(broker).or_default().on_reply(now);
         if let (Some(transactions), Err(failure)) = (&mut self.transactions, &reply) {
             transactions.on_write_failed(failure);
@@ -47,7 +54,7 @@ impl Dispatcher {
         let response = reply.as_ref().ok().and_then(Option::as_ref);
         let answers = response.map(index_answers).unwrap_or_default();
 
-        for (lane, topic_id) in lanes {
+        for (lane, topic_id) in request.lanes {
             let Some(partition) = self.partitions.get_mut(&lane) else {
                 continue;
             };

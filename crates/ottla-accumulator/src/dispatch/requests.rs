@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use ottla_protocol::messages::ProduceRequest;
-use ottla_protocol::{Api, BrokerId, Produce, ProduceBatch};
+use ottla_protocol::{Api, BrokerId, Produce, ProduceBatch, Uuid};
 use ottla_records::{Codec, HEADER_LEN};
 
 use super::partition::Next;
@@ -20,6 +20,15 @@ struct Load {
     room: usize,
     batches: Vec<(LaneId, ProduceBatch)>,
     has_zstd: bool,
+}
+
+/// A request that has been sent.
+#[derive(Debug)]
+pub(super) struct Unanswered {
+    pub(super) broker: BrokerId,
+    /// Its partitions, each with the topic id under which it was sent.
+    pub(super) lanes: Vec<(LaneId, Uuid)>,
+    pub(super) sent_at: Instant,
 }
 
 impl Dispatcher {
@@ -52,7 +61,7 @@ impl Dispatcher {
         let has_batches = !load.batches.is_empty();
         if has_batches {
             broker.on_request(now);
-            self.dispatch(load);
+            self.dispatch(load, now);
         }
         for lane in served {
             if let Some(partition) = self.partitions.get_mut(&lane) {
@@ -99,13 +108,14 @@ impl Dispatcher {
         if is_stamped {
             load.room = load.room.saturating_sub(overhead + len);
             load.has_zstd |= partition.batches[index].header.codec == Codec::Zstd;
+            partition.batches[index].measure(&mut self.intake.meters(), now);
             let batch = partition.send(index, load.id, load.broker, self.transactions.is_some());
             load.batches.push((lane, batch));
         }
         true
     }
 
-    fn dispatch(&mut self, mut load: Load) {
+    fn dispatch(&mut self, mut load: Load, now: Instant) {
         let mut versions = ProduceRequest::SPOKEN;
         if load.has_zstd {
             versions = FIRST_VERSION_WITH_ZSTD..=*versions.end();
@@ -124,7 +134,12 @@ impl Dispatcher {
             transactions.enclose(&mut request);
         }
         self.next_request += 1;
-        self.requests.insert(load.id, (load.broker, lanes));
+        let unanswered = Unanswered {
+            broker: load.broker,
+            lanes,
+            sent_at: now,
+        };
+        self.requests.insert(load.id, unanswered);
         self.outputs
             .push(Output::Produce(load.broker, load.id, request));
     }

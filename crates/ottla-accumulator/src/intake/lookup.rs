@@ -82,6 +82,11 @@ impl TopicLanes {
         lookup.unreachable.clone().or(lookup.refusal.clone())
     }
 
+    /// Why the cluster does not serve the topic.
+    pub(super) fn refusal(&self) -> Option<Failure> {
+        lock(&self.lookup).refusal.clone()
+    }
+
     /// Why waiting any longer is of no use.
     fn verdict(&self, lookup: &Lookup, wait: MetadataWait, has_lasted: bool) -> Option<Failure> {
         let heard = lookup.refreshes - wait.refreshes;

@@ -4,6 +4,7 @@ mod brief_lock;
 mod fate;
 mod group;
 mod inbox;
+mod insight;
 mod lane;
 mod ledger;
 mod lookup;
@@ -19,11 +20,12 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::task::Waker;
 
 use ottla_memory::{Budget, lock};
-use ottla_protocol::{Failure, Outcome, TopicName};
+use ottla_protocol::{Failure, Nag, Outcome, TopicName};
 
 pub(crate) use self::fate::{Ack, Fate};
 pub use self::fate::{Receipt, Written};
 use self::inbox::Inbox;
+pub use self::insight::{ProducerMeters, Quantity};
 pub(crate) use self::lane::{Glimpse, Lane, LaneId, RawBatch};
 use self::ledger::Ledger;
 pub use self::ledger::{FailedRecords, Undelivered};
@@ -51,6 +53,8 @@ pub struct Intake {
     inbox: Mutex<Inbox>,
     ledger: Mutex<Ledger>,
     claims: Mutex<Claims>,
+    meters: Mutex<ProducerMeters>,
+    failure_warnings: Nag,
 }
 
 #[derive(Debug, Default)]
@@ -76,6 +80,8 @@ impl Intake {
             inbox: Mutex::default(),
             ledger: Mutex::default(),
             claims: Mutex::default(),
+            meters: Mutex::default(),
+            failure_warnings: Nag::default(),
         }
     }
 
@@ -141,6 +147,10 @@ impl Intake {
         let lanes = valid.filter_map(|name| topics.by_name.get(name));
         let held = lanes.filter(|lanes| Arc::strong_count(lanes) > 1);
         held.cloned().collect()
+    }
+
+    fn topics_in_use(&self) -> impl Iterator<Item = Arc<TopicLanes>> {
+        Vec::from_iter(lock(&self.topics).by_name.values().cloned()).into_iter()
     }
 
     /// Forgets a topic that only the intake and the dispatcher still hold, and says whether it did.

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use ottla_memory::lock;
 use ottla_protocol::{Failure, Kind, Outcome};
 
 use super::inbox::Inbox;
-use super::{Ack, FailedRecords, Fate, Intake, Undelivered};
+use super::{Ack, FailedRecords, Fate, Intake, Quantity, Undelivered};
 
 /// Stands for every record that was queued before it was taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,13 +73,12 @@ impl Intake {
     pub(crate) fn resolve(&self, fate: &Fate, records: Range<u32>, result: Result<Ack, Failure>) {
         let count = records.len();
         let result = result.map_err(|failure| {
-            let told = match failure.outcome() {
-                Some(Outcome::Unknown) => "may not have been written",
-                _ => "were not written",
-            };
-            tracing::warn!("{count} records {told}: {failure}");
+            self.note_failure(&failure, count);
             lock(&self.ledger).enter(failure, count as u32)
         });
+        if result.is_ok() {
+            self.meters().add(Quantity::Written, count);
+        }
         self.release_records(count);
         if !fate.resolve(records, result) {
             return;
@@ -108,6 +108,23 @@ impl Intake {
             }
         }
         self.budget.trim();
+    }
+
+    fn note_failure(&self, failure: &Failure, count: usize) {
+        let mut meters = self.meters();
+        meters.add(Quantity::Failed, count);
+        let now = meters.now();
+        drop(meters);
+        let told = match failure.outcome() {
+            Some(Outcome::Unknown) => "may not have been written",
+            _ => "were not written",
+        };
+        if let Some(others) = self
+            .failure_warnings
+            .permit(now.unwrap_or_else(Instant::now))
+        {
+            tracing::warn!("{count} records {told}: {failure}{others}");
+        }
     }
 }
 

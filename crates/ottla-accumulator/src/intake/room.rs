@@ -11,6 +11,9 @@ use ottla_protocol::{Failure, Kind};
 use super::inbox::Inbox;
 use super::{Intake, Lane, LaneId};
 
+/// The budget counts as full when less than one part in this many is free.
+const NEARLY_FULL_FRACTION: usize = 8;
+
 /// The bytes that waiting senders need, oldest sender first.
 #[derive(Debug, Default)]
 pub(super) struct Claims {
@@ -74,6 +77,17 @@ impl Intake {
         Failure::new(Kind::BufferFull, message)
             .in_partition(&lane.place)
             .after(lane.trouble().as_ref())
+    }
+
+    /// Whether a sender waits for room, or the next one may have to.
+    pub(super) fn is_full(&self) -> bool {
+        let is_counted_full = |most| self.buffered_records.load(Ordering::Relaxed) >= most;
+        !lock(&self.claims).bytes.is_empty()
+            || self.budget.room() < self.budget.limit() / NEARLY_FULL_FRACTION
+            || self
+                .settings
+                .max_buffered_records
+                .is_some_and(is_counted_full)
     }
 
     /// The bytes that a send which began at `since` may take.

@@ -9,9 +9,10 @@ use ottla_protocol::messages::fetch_response::{
 };
 use ottla_protocol::{BrokerId, Code, Failure, TopicName, TopicPartition, after};
 
+use super::insight::Standstill;
 use super::partition::Obstacle;
 use super::source::Flight;
-use super::{Fetcher, Slot, Ticket};
+use super::{Fetcher, Quantity, Slot, Ticket};
 use crate::chunk::{Aborts, Chunk, Survey};
 use crate::decompressor::copy_into;
 
@@ -38,14 +39,19 @@ impl Fetcher {
         let Some(flight) = source.flight.take_if(|flight| flight.ticket == ticket) else {
             return;
         };
-        match reply.and_then(|response| unless_refused(response, broker)) {
+        let reply = reply.and_then(|response| unless_refused(response, broker));
+        let is_answered = reply.is_ok();
+        match reply {
             Ok(response) => self.on_fetch_response(broker, &flight, response, now),
             Err(failure) => self.on_fetch_failure(broker, ticket, failure, now),
         }
         // Within a session, a partition with no news is left out of the reply.
         for slot in &flight.slots {
-            if let Some(partition) = self.partitions.get_mut(slot) {
-                partition.take_answer(ticket);
+            if let Some(partition) = self.partitions.get_mut(slot)
+                && partition.take_answer(ticket)
+                && is_answered
+            {
+                partition.trouble = None;
             }
         }
     }
@@ -88,6 +94,9 @@ impl Fetcher {
         }
         if arrival.has_records {
             source.note_reply(&arrival.size);
+            self.meters.add(Quantity::FetchedBytes, *arrival.size);
+            let latency = now.saturating_duration_since(flight.sent_at);
+            self.meters.add_time(Quantity::FetchLatency, latency);
         } else {
             source.not_before = Some(flight.earliest_repeat()).filter(|at| *at > now);
         }
@@ -112,6 +121,8 @@ impl Fetcher {
         // Even an answer that a seek has overtaken counts for this: a session tells it only once.
         if error.is_none() && readable_end >= 0 {
             partition.readable_end = Some(readable_end);
+            let open = Some(readable_end).filter(|end| *end < data.high_watermark);
+            Standstill::follow(&mut partition.open_transaction, open, arrival.now);
         }
         // This also drops a second answer for the same partition.
         if !partition.take_answer(arrival.ticket) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use ottla_protocol::messages::FetchRequest;
-use ottla_protocol::{BrokerId, StrBytes, millis};
+use ottla_protocol::{BrokerId, Failure, Kind, StrBytes, millis};
 
 use super::source::{Flight, Source};
 use super::{Fetcher, Output, Request, Slot};
@@ -69,12 +69,20 @@ impl Fetcher {
     }
 
     fn advance_sources(&mut self, now: Instant) {
-        for source in self.sources.values_mut() {
+        for (broker, source) in &mut self.sources {
             let Some(late) = source.advance(now) else {
                 continue;
             };
-            let mut partitions = late.slots.iter().filter_map(|s| self.partitions.get(s));
-            self.needs_refresh |= partitions.any(|p| p.awaited == Some(late.ticket));
+            let silence = Failure::new(Kind::Timeout, format!("broker {broker} has not answered"));
+            for slot in &late.slots {
+                if let Some(partition) = self.partitions.get_mut(slot)
+                    && partition.awaited == Some(late.ticket)
+                {
+                    let silence = || silence.clone().in_partition(&partition.place);
+                    partition.trouble.get_or_insert_with(silence);
+                    self.needs_refresh = true;
+                }
+            }
         }
     }
 

@@ -6,6 +6,7 @@ mod events;
 mod fetch_errors;
 mod fetch_replies;
 mod fetches;
+mod insight;
 mod leases;
 mod ownership;
 mod partition;
@@ -27,8 +28,8 @@ use fastrand::Rng;
 use ottla_memory::Budget;
 use ottla_protocol::messages::*;
 use ottla_protocol::{
-    Broker, BrokerId, Code, Failure, Leader, Metadata, TopicName, TopicPartition, Versioned, after,
-    earliest,
+    Broker, BrokerId, Code, Failure, Leader, Metadata, Nag, TopicName, TopicPartition, Versioned,
+    after, earliest,
 };
 
 use self::commits::Lane;
@@ -36,6 +37,7 @@ pub use self::commits::{CommitId, Committer, Standing};
 pub use self::delivery::{Halt, Reading, Want};
 use self::events::Events;
 pub use self::events::{Event, Handover, Reset, ResetReason};
+pub use self::insight::{ConsumerMeters, Hindrance, Quantity};
 use self::partition::Partition;
 use self::revocation::Revocation;
 use self::source::Source;
@@ -49,6 +51,8 @@ use crate::{Limits, Settings};
 /// A partition whose error was reported tries again this often, and reports again if it must. It
 /// neither spins nor falls silent.
 const RETRY_AFTER_REPORT: Duration = Duration::from_secs(5);
+/// A leader's move costs a retry or two, and is no news.
+const FAILURES_WORTH_A_WARNING: u32 = 5;
 
 /// One period of ownership of one partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -139,6 +143,9 @@ pub struct Fetcher {
     has_searches: bool,
     needs_refresh: bool,
     fatal: Option<Failure>,
+    meters: ConsumerMeters,
+    next_review: Option<Instant>,
+    warnings: Nag,
     driver_cue: bool,
     application_cue: bool,
     outputs: Vec<Output>,
@@ -174,6 +181,9 @@ impl Fetcher {
             has_searches: false,
             needs_refresh: false,
             fatal: None,
+            meters: ConsumerMeters::default(),
+            next_review: None,
+            warnings: Nag::default(),
             driver_cue: false,
             application_cue: false,
             outputs: Vec::new(),
@@ -197,6 +207,8 @@ impl Fetcher {
 
     /// Takes in the time, and moves what needs doing into `outputs`.
     pub fn poll(&mut self, now: Instant, outputs: &mut Vec<Output>) {
+        self.meters.advance(now);
+        self.review_leases(now);
         self.end_backoffs(now);
         self.check_topics(now);
         self.advance_revocation(now);
@@ -220,6 +232,7 @@ impl Fetcher {
     pub fn deadline(&self) -> Option<Instant> {
         let own = [
             self.next_retry,
+            self.next_review,
             self.split.as_ref().and_then(|split| split.turn_ends_at),
             self.topics.next_check,
             self.lane.deadline(),
@@ -343,11 +356,16 @@ impl Fetcher {
 
         let failure = failure.in_partition(&partition.place);
         partition.trouble = Some(failure.clone());
-        if is_passing {
+        self.meters.add(Quantity::Retries, 1);
+        if !is_passing {
+            return self.report(failure);
+        }
+        self.needs_refresh = true;
+        if partition.failures != FAILURES_WORTH_A_WARNING {
             tracing::debug!(%failure, "a partition will try again");
-            self.needs_refresh = true;
-        } else {
-            self.report(failure);
+        } else if let Some(others) = self.warnings.permit(now) {
+            let place = &partition.place;
+            tracing::warn!("{place} keeps failing, and will try again: {failure}{others}");
         }
     }
 

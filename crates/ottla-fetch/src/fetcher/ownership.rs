@@ -3,7 +3,7 @@
 use ottla_protocol::{Failure, Kind, TopicPartition};
 
 use super::partition::{Partition, Tenure};
-use super::{Event, Fetcher, Handover, Slot, topics};
+use super::{Event, Fetcher, Handover, Quantity, Slot, topics};
 use crate::Start;
 
 impl Fetcher {
@@ -25,6 +25,11 @@ impl Fetcher {
         for place in &partitions {
             self.add(place.clone(), Tenure::Offered, Start::Committed);
         }
+        self.meters.add(Quantity::Rebalances, 1);
+        tracing::info!(
+            "the group has assigned {} more partitions",
+            partitions.len()
+        );
         // A newcomer's first assignment is often empty, while others let go of its partitions. A
         // bounded reader must not take that for the end.
         self.awaits_assignment = self.partitions.is_empty();
@@ -76,6 +81,7 @@ impl Fetcher {
             return;
         }
         tracing::warn!("lost {} partitions: {cause}", partitions.len());
+        self.meters.add(Quantity::LostPartitions, partitions.len());
         let mut repeats_records = false;
         for place in &partitions {
             if let Some(&slot) = self.slots.get(place) {

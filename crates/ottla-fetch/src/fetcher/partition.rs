@@ -6,6 +6,7 @@ use std::time::Instant;
 use ottla_protocol::{BrokerId, Failure, Landmark, Leader, Position, TopicPartition, Uuid};
 
 use super::commits::Commits;
+use super::insight::Standstill;
 use super::split::Appetite;
 use super::{ResetReason, Ticket};
 use crate::chunk::Chunk;
@@ -34,6 +35,9 @@ pub(super) struct Partition {
     pub(super) bound: Option<Bound>,
     /// The end that this consumer's isolation level could read to, at the last fetch.
     pub(super) readable_end: Option<i64>,
+    /// The first offset of a transaction that keeps `read_committed` from the end.
+    pub(super) open_transaction: Option<Standstill>,
+    pub(super) oldest_lease: Option<Standstill>,
     pub(super) commits: Commits,
     /// The one request whose answer for this partition still counts. Whatever moves the position
     /// clears it, so that a late answer cannot undo a seek.
@@ -138,6 +142,8 @@ impl Partition {
             follows_group: matches!(search, Search::Committed { .. }),
             bound: None,
             readable_end: None,
+            open_transaction: None,
+            oldest_lease: None,
             commits: Commits::default(),
             awaited: None,
             retry_at: None,

@@ -49,6 +49,7 @@ impl Fetcher {
         }
         let mut step = Step::AwaitingLeases;
         if !slots.is_empty() {
+            tracing::info!("the group wants {} partitions back", slots.len());
             let handover = Handover(self.next_id());
             step = Step::Announced(handover);
             self.awaits_assignment = true;
@@ -131,7 +132,7 @@ impl Fetcher {
 
 fn has_leases(partition: &Partition) -> bool {
     let stream = partition.stream();
-    stream.is_some_and(|stream| stream.progress.has_leases())
+    stream.is_some_and(|stream| stream.progress.first_leased().is_some())
 }
 
 fn is_done_beyond_aim(partition: &Partition) -> bool {

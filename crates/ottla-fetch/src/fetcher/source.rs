@@ -42,7 +42,7 @@ pub(super) struct Flight {
     pub(super) ticket: Ticket,
     pub(super) slots: Vec<Slot>,
     pub(super) max_bytes: usize,
-    sent_at: Instant,
+    pub(super) sent_at: Instant,
     max_wait: Duration,
     suspect_at: Instant,
 }

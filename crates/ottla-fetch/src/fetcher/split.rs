@@ -76,6 +76,11 @@ impl Fetcher {
         self.fatal.is_some() || tenure != Some(Tenure::Owned)
     }
 
+    /// Whether a partition is still this consumer's, if only until its revocation has ended.
+    pub fn holds(&self, slot: Slot) -> bool {
+        self.partitions.contains_key(&slot)
+    }
+
     /// The streams that have been given records since this was last asked. The application's cue
     /// leaves these out: waking thousands of streams for each reply would be quadratic.
     pub fn take_stream_cues(&mut self) -> Vec<Slot> {

@@ -191,6 +191,11 @@ impl Fetcher {
         }
     }
 
+    /// Why topics that are in use cannot be read.
+    pub(super) fn topic_troubles(&self) -> impl Iterator<Item = Failure> + use<> {
+        self.absent_topics().into_values()
+    }
+
     /// The topics that the cluster refuses, or that lack an assigned partition.
     fn absent_topics(&self) -> BTreeMap<TopicName, Failure> {
         let mut absent = BTreeMap::new();

@@ -207,6 +207,10 @@ impl Machine for Classic {
         }
     }
 
+    fn is_rejoining(&self) -> bool {
+        !matches!(self.state, State::Stable { .. })
+    }
+
     fn on_subscription(&mut self, cx: &mut Context) {
         self.topics.on_subscription(cx);
     }

@@ -9,7 +9,7 @@ use super::value::{IdleLimit, Value};
 use crate::{
     Acks, Assignor, Compression, Config, ConsumerBuilder, GroupProtocol, Isolation,
     MetadataRecovery, OffsetReset, Partitioner, ProducerBuilder, SaslMechanism, Secret,
-    SecurityProtocol,
+    SecurityProtocol, blocking,
 };
 
 /// Whose setting it is.
@@ -213,7 +213,7 @@ settings! {
         sasl_oauthbearer_config(impl Into<Secret>) -> Secret, "sasl.oauthbearer.config";
     }
 
-    Either [Config, ProducerBuilder, ConsumerBuilder] {
+    Either [Config, ProducerBuilder, ConsumerBuilder, blocking::ProducerBuilder, blocking::ConsumerBuilder] {
         /// The name by which brokers log this client and apply quotas to it.
         client_id(impl Into<String>) -> String, "client.id" = "ottla";
         /// How long a request may go unanswered, beyond what the broker was asked to wait.
@@ -241,7 +241,7 @@ settings! {
         allow_auto_create_topics(bool) -> bool, "allow.auto.create.topics" = "true";
     }
 
-    Producer [Config, ProducerBuilder] {
+    Producer [Config, ProducerBuilder, blocking::ProducerBuilder] {
         /// Which replicas must have a record before it counts as written. Anything but `all` turns
         /// idempotence off, unless that was asked for.
         acks(Acks) -> Acks, "acks" | "request.required.acks" = "all";
@@ -300,7 +300,7 @@ settings! {
         transaction_timeout(Duration) -> Duration, "transaction.timeout.ms" = "60000";
     }
 
-    Consumer [Config, ConsumerBuilder] {
+    Consumer [Config, ConsumerBuilder, blocking::ConsumerBuilder] {
         /// The group that shares the partitions and keeps the committed offsets.
         group(impl Into<String>) -> String, "group.id";
         /// Makes the member static: after a restart within the session time-out it gets its

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use ottla_records::Codec;
+
 /// Which replicas must have a record before it counts as written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Acks {
@@ -27,6 +29,18 @@ pub enum Compression {
     Lz4,
     /// Zstandard, with levels up to 22.
     Zstd,
+}
+
+impl Compression {
+    pub(crate) fn codec(self) -> Codec {
+        match self {
+            Self::None => Codec::None,
+            Self::Gzip => Codec::Gzip,
+            Self::Snappy => Codec::Snappy,
+            Self::Lz4 => Codec::Lz4,
+            Self::Zstd => Codec::Zstd,
+        }
+    }
 }
 
 /// Which records of transactions a consumer sees.

@@ -118,17 +118,25 @@ impl ConsumerBuilder {
             .map(|(member, at)| Membership::new(member, cluster, at, &mut fetcher));
 
         client.adviser.log(config.consumer_advice());
-        let shared = Arc::new(Shared::new(fetcher));
+        let shared = Arc::new(Shared::new(
+            fetcher,
+            config.values.max_decompressed_batch_bytes(),
+        ));
         let link = Link::new(
             &client,
-            config,
-            lookups.clone(),
+            config.clone(),
+            (&fetches, &lookups),
             coordinator.clone(),
             membership.is_some(),
         );
         let handle = ConsumerHandle::new(shared.clone(), link);
-        let driver = Driver::new(shared, cluster, fetches, lookups, coordinator, membership);
-        client.io.spawn(driver.run());
+        let driver = Driver::new(shared, cluster, fetches, lookups, coordinator, membership).run();
+        #[cfg(feature = "metrics")]
+        let driver = {
+            let handle = handle.clone();
+            crate::insight::publishing(driver, &config, group_id, move || handle.metrics())
+        };
+        client.io.spawn(driver);
         Ok(Consumer::new(handle))
     }
 

@@ -33,6 +33,7 @@ impl Consumer {
         let mut state = shared.lock();
         state.note_progress();
         state.fetcher.recall_outdated(gathered);
+        state.note_records(gathered);
         Ok(Records::new(shared, std::mem::take(gathered)))
     }
 

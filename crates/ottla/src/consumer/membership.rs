@@ -98,6 +98,7 @@ impl Membership {
             self.carry_out(output, &mut state.fetcher);
         }
         state.presence.is_missed = self.member.has_left_for_slowness();
+        state.is_joining = self.member.is_joining();
         self.pass_on_standing(&mut state.fetcher);
     }
 

@@ -16,6 +16,7 @@ mod record;
 mod records;
 mod shared;
 mod streams;
+mod view;
 
 use std::future::poll_fn;
 use std::ops::Deref;
@@ -41,6 +42,7 @@ pub use self::record::{Header, Headers, OwnedRecord, RecordRef};
 pub use self::records::{Receipt, RecordIter, Records};
 use self::shared::{Lifecycle, Shared};
 pub use self::streams::{PartitionStream, PartitionStreams};
+pub(crate) use self::view::View;
 use crate::{Error, Result, Timed};
 
 /// Java's default for the same.

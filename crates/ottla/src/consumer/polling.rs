@@ -26,6 +26,7 @@ impl Shared {
         let mut selection = Selection::default();
         let (mut state, halt) = self.read(Want::Poll, &mut selection);
         let found = if !selection.entries().is_empty() {
+            state.note_records(&selection);
             Ok(Found::Event(Event::Records(Records::new(self, selection))))
         } else if let Some(event) = state.fetcher.next_event() {
             Event::new(self, event).map(Found::Event)
@@ -59,6 +60,9 @@ impl Shared {
     /// since that was found, so a caller that waits misses no news.
     pub(super) fn read(&self, want: Want, selection: &mut Selection) -> (Locked<'_>, Halt) {
         let mut state = self.lock();
+        if !matches!(want, Want::Stream(_)) {
+            state.note_poll();
+        }
         let halt = loop {
             // Records must not overtake an event. Those of partition streams are read by another task.
             if state.fetcher.has_event() && !matches!(want, Want::Stream(_)) {

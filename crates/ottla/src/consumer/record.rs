@@ -1,11 +1,13 @@
 //! One consumed record, borrowed or owned.
 
 use std::fmt;
+use std::sync::Arc;
 
 use ottla_fetch::{Claim, Run};
 use ottla_protocol::TopicPartition;
 use ottla_records::Entry;
 
+use super::View;
 use super::shared::Shared;
 
 /// A view of one record of a [`Records`](crate::Records). It has been checked, so nothing here fails.
@@ -19,13 +21,14 @@ pub struct RecordRef<'a> {
     pub(super) shared: &'a Shared,
 }
 
-/// A copy of a record, which keeps no fetched buffer alive.
+/// A copy of a record, which keeps no fetched buffer alive. Its clones share its bytes.
 #[derive(Clone)]
 pub struct OwnedRecord {
-    bytes: Box<[u8]>,
+    bytes: Arc<[u8]>,
     entry: Entry,
     place: TopicPartition,
     log_append_time: bool,
+    max_plain_len: usize,
 }
 
 /// A record's header.
@@ -91,7 +94,7 @@ impl<'a> RecordRef<'a> {
 
     /// The value of the last header with this name, unless that is null.
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
-        self.headers().last_value(name)
+        self.view().header(name)
     }
 
     /// Marks this one record as processed. Records may be marked in any order; what is committed is
@@ -109,6 +112,17 @@ impl<'a> RecordRef<'a> {
             bytes: self.bytes[extent].into(),
             place: self.run.place.clone(),
             log_append_time: self.run.log_append_time,
+            max_plain_len: self.shared.max_plain_len,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> View<'a> {
+        View {
+            place: &self.run.place,
+            entry: self.entry,
+            bytes: self.bytes,
+            max_plain_len: self.shared.max_plain_len,
         }
     }
 
@@ -162,15 +176,22 @@ impl OwnedRecord {
 
     /// The value of the last header with this name, unless that is null.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.headers().last_value(name)
+        self.view().header(name)
     }
-}
 
-impl<'a> Headers<'a> {
-    fn last_value(self, name: &str) -> Option<&'a [u8]> {
-        self.filter(|header| header.name == name.as_bytes())
-            .last()?
-            .value
+    /// The size of its key, value and headers.
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> View<'_> {
+        View {
+            place: &self.place,
+            entry: &self.entry,
+            bytes: &self.bytes,
+            max_plain_len: self.max_plain_len,
+        }
     }
 }
 
@@ -192,13 +213,13 @@ impl ExactSizeIterator for Headers<'_> {}
 /// Shows the record's place and not its contents, which may be private.
 impl fmt::Debug for RecordRef<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "RecordRef({}@{})", self.run.place, self.offset())
+        write!(f, "RecordRef({})", self.view())
     }
 }
 
 /// Shows the record's place and not its contents, which may be private.
 impl fmt::Debug for OwnedRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "OwnedRecord({}@{})", self.place, self.offset())
+        write!(f, "OwnedRecord({})", self.view())
     }
 }

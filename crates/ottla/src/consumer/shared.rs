@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::time::Instant;
 
 use ottla_connection::now;
-use ottla_fetch::{Fetcher, Slot};
+use ottla_fetch::{Fetcher, Quantity, Selection, Slot};
 use ottla_group::Subscription;
 use ottla_memory::{Budget, lock};
 use ottla_protocol::Failure;
@@ -19,6 +19,8 @@ pub(super) struct Shared {
     state: Mutex<State>,
     pub(super) driver: Notify,
     pub(super) decompressed: Budget,
+    /// The most that one compressed value may grow to.
+    pub(super) max_plain_len: usize,
 }
 
 #[derive(Debug)]
@@ -27,6 +29,7 @@ pub(super) struct State {
     pub(super) presence: Presence,
     pub(super) new_subscription: Option<Subscription>,
     pub(super) lifecycle: Lifecycle,
+    pub(super) is_joining: bool,
     waiters: Vec<Waker>,
     waiting_streams: BTreeMap<Slot, Waker>,
     wakes_driver: bool,
@@ -48,6 +51,8 @@ pub(super) enum Lifecycle {
 pub(super) struct Presence {
     is_waiting: bool,
     away_since: Option<Instant>,
+    /// When the last poll gave records, until the next begins.
+    fed_at: Option<Instant>,
     /// Set while the member is out of its group, waiting for the application to come back.
     pub(super) is_missed: bool,
 }
@@ -59,20 +64,23 @@ pub(super) struct Locked<'a> {
 }
 
 impl Shared {
-    pub(super) fn new(fetcher: Fetcher) -> Self {
+    pub(super) fn new(fetcher: Fetcher, max_plain_len: usize) -> Self {
         let presence = Presence {
             is_waiting: false,
             away_since: Some(now()),
+            fed_at: None,
             is_missed: false,
         };
         Self {
             decompressed: fetcher.decompressed_budget().clone(),
+            max_plain_len,
             driver: Notify::new(),
             state: Mutex::new(State {
                 fetcher,
                 presence,
                 new_subscription: None,
                 lifecycle: Lifecycle::Running,
+                is_joining: false,
                 waiters: Vec::new(),
                 waiting_streams: BTreeMap::new(),
                 wakes_driver: false,
@@ -111,6 +119,24 @@ impl State {
             self.lifecycle = Lifecycle::Ended(result);
             self.wakes_application = true;
         }
+    }
+
+    /// The application has begun a poll.
+    pub(super) fn note_poll(&mut self) {
+        if let Some(fed_at) = self.presence.fed_at.take() {
+            let now = now();
+            let meters = self.fetcher.meters(now);
+            meters.add_time(Quantity::TimeBetweenPolls, now - fed_at);
+        }
+    }
+
+    /// A poll gives these records.
+    pub(super) fn note_records(&mut self, selection: &Selection) {
+        let now = now();
+        self.presence.fed_at = Some(now);
+        let meters = self.fetcher.meters(now);
+        meters.add(Quantity::PollRecords, selection.entries().len());
+        meters.add(Quantity::PollBytes, selection.bytes());
     }
 
     /// The application has been given something to do.

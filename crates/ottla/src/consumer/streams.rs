@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
-use ottla_fetch::{Allowance, Halt, Selection, Slot, Want};
+use ottla_fetch::{Allowance, Fetcher, Halt, Selection, Slot, Want};
 use ottla_memory::Budget;
 use tokio::task::coop;
 
@@ -54,6 +54,12 @@ pub struct PartitionStream {
     slot: Slot,
     partition: Partition,
     allowance: Allowance,
+}
+
+/// Tells the task that polls a stream of its end, even while it does not poll.
+pub(crate) struct Ownership {
+    shared: Arc<Shared>,
+    slot: Slot,
 }
 
 impl Consumer {
@@ -128,6 +134,37 @@ impl PartitionStream {
     pub async fn poll(&mut self) -> Option<Records> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
     }
+
+    pub(crate) fn ownership(&self) -> Ownership {
+        Ownership {
+            shared: self.shared.clone(),
+            slot: self.slot,
+        }
+    }
+}
+
+impl Ownership {
+    /// Waits until the partition delivers no more records.
+    pub(crate) async fn ending(&self) {
+        self.until(Fetcher::has_ended).await;
+    }
+
+    /// Waits until it has been let go, or lost.
+    pub(crate) async fn ended(&self) {
+        self.until(|fetcher, slot| !fetcher.holds(slot)).await;
+    }
+
+    async fn until(&self, is_over: impl Fn(&Fetcher, Slot) -> bool) {
+        poll_fn(|cx| {
+            let mut state = self.shared.lock();
+            if is_over(&state.fetcher, self.slot) {
+                return Poll::Ready(());
+            }
+            state.wake_stream_on_news(self.slot, cx.waker());
+            Poll::Pending
+        })
+        .await;
+    }
 }
 
 impl Stream for PartitionStream {
@@ -141,6 +178,7 @@ impl Stream for PartitionStream {
             false => (self.shared.lock(), Halt::Drained),
         };
         if !selection.entries().is_empty() {
+            state.note_records(&selection);
             drop(state);
             budget.made_progress();
             self.allowance.charge(&mut selection);

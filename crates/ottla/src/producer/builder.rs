@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ottla_accumulator::Intake;
+use ottla_cluster::Pool;
 use tokio::sync::mpsc;
 
 use super::driver::Driver;
@@ -98,14 +99,16 @@ impl ProducerBuilder {
         let intake = Arc::new(Intake::new(settings));
         let (commands, inbox) = mpsc::unbounded_channel();
         let may_create = config.values.allow_auto_create_topics();
-        let driver = Driver::new(
-            &client.cluster,
-            intake.clone(),
-            options,
-            transactional_id,
-            may_create,
-        );
-        client.io.spawn(driver.run(inbox));
+        let pool = Pool::new(&client.cluster, options);
+        let driver = Driver::new(pool.clone(), intake.clone(), transactional_id, may_create);
+        let driver = driver.run(inbox);
+        #[cfg(feature = "metrics")]
+        let driver = {
+            let intake = intake.clone();
+            let snapshot = move || crate::ProducerMetrics::of(&intake);
+            crate::insight::publishing(driver, &config, None, snapshot)
+        };
+        client.io.spawn(driver);
 
         let shared = Shared {
             intake,
@@ -115,6 +118,7 @@ impl ProducerBuilder {
             sticky_seed: client.cluster.rng().u32(..).into(),
             topics: Default::default(),
             callbacks: Default::default(),
+            pool: pool.downgrade(),
             commands,
         };
         Ok(Producer {

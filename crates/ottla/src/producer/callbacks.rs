@@ -4,7 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use ottla_accumulator::Receipt;
+use ottla_connection::now;
 use ottla_memory::{Budget, lock};
+use ottla_protocol::Nag;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{Result, Written};
@@ -66,9 +68,12 @@ impl Callbacks {
 fn start() -> mpsc::UnboundedSender<Job> {
     let (queue, mut jobs) = mpsc::unbounded_channel::<Job>();
     tokio::spawn(async move {
+        let panics = Nag::default();
         while let Some(job) = jobs.recv().await {
-            if catch_unwind(AssertUnwindSafe(job)).is_err() {
-                tracing::error!("a send's callback panicked");
+            if catch_unwind(AssertUnwindSafe(job)).is_err()
+                && let Some(others) = panics.permit(now())
+            {
+                tracing::error!("a send's callback panicked{others}");
             }
         }
     });

@@ -7,7 +7,7 @@ use ottla_accumulator::{
     Compressed, Dispatcher, Intake, Output, RequestId, TopicLanes, TransactionReply,
 };
 use ottla_cluster::{Cluster, Pool, Watch};
-use ottla_connection::{Alarm, Options, now};
+use ottla_connection::{Alarm, now};
 use ottla_protocol::messages::{InitProducerIdResponse, ProduceResponse};
 use ottla_protocol::{BrokerId, Failure, Kind, Produce, TopicName};
 use tokio::sync::mpsc;
@@ -48,13 +48,12 @@ pub(super) struct Driver {
 
 impl Driver {
     pub(super) fn new(
-        cluster: &Cluster,
+        pool: Pool,
         intake: Arc<Intake>,
-        options: Options,
         transactional_id: Option<String>,
         may_create: bool,
     ) -> Self {
-        let pool = Pool::new(cluster, options);
+        let cluster = pool.cluster().clone();
         let creatable = cluster.watch();
         creatable.change(|interest| {
             interest.create = may_create;
@@ -63,8 +62,8 @@ impl Driver {
         Self {
             dispatcher: Dispatcher::new(intake.clone(), cluster.rng()),
             intake,
-            cluster: cluster.clone(),
             in_use: cluster.watch(),
+            cluster,
             creatable,
             transactions: transactional_id.map(|id| TransactionDriver::new(&pool, &id)),
             pool,

@@ -4,6 +4,7 @@ mod builder;
 mod callbacks;
 mod delivery;
 mod driver;
+mod header_list;
 mod partitioner;
 mod record;
 mod topic;
@@ -11,7 +12,9 @@ mod transaction;
 mod transaction_driver;
 mod transactional;
 mod turnstile;
+mod typed;
 mod waiting;
+mod wrapping;
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -19,6 +22,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ottla_accumulator::{FlushMark, Intake};
+use ottla_cluster::WeakPool;
 use ottla_memory::lock;
 use ottla_protocol::{Failure, Kind, TopicName};
 use tokio::sync::mpsc;
@@ -33,9 +37,10 @@ pub use self::record::Record;
 pub use self::topic::Topic;
 pub use self::transaction::Transaction;
 pub use self::transactional::{TransactionalProducer, TransactionalTopic};
+pub use self::typed::{TypedRecord, TypedTopic};
 use self::waiting::SharedTopics;
 use crate::clock::WallClock;
-use crate::{Error, Result, Timed, Undelivered};
+use crate::{Error, Health, Problem, ProducerMetrics, Result, Timed, Undelivered};
 
 /// Sends records to any topic of a cluster, through [`Topic`] handles.
 ///
@@ -65,6 +70,7 @@ struct Shared {
     sticky_seed: AtomicU32,
     topics: Mutex<SharedTopics>,
     callbacks: Callbacks,
+    pool: WeakPool,
     commands: mpsc::UnboundedSender<Command>,
 }
 
@@ -122,6 +128,20 @@ impl Producer {
     /// Whoever reads records from a stream can give up on one here, instead of buffering all of it.
     pub fn max_record_bytes(&self) -> usize {
         self.shared.intake.max_record_bytes()
+    }
+
+    /// What holds the producer up.
+    pub fn health(&self) -> Health {
+        let troubles = self.shared.intake.troubles().into_iter();
+        Health::new(
+            self.shared.pool.upgrade(),
+            troubles.map(Problem::of_failure),
+        )
+    }
+
+    /// What the producer has done.
+    pub fn metrics(&self) -> ProducerMetrics {
+        ProducerMetrics::of(&self.shared.intake)
     }
 
     /// How many bytes of `buffer.memory` are in use.

@@ -1,7 +1,8 @@
 //! A record to send.
 
-use ottla_records::{NewRecord, RecordHeader};
-use smallvec::SmallVec;
+use ottla_records::NewRecord;
+
+use super::header_list::HeaderList;
 
 /// A record to send. It only borrows its parts, which a send copies straight into a batch.
 ///
@@ -15,11 +16,10 @@ use smallvec::SmallVec;
 #[must_use]
 pub struct Record<'a> {
     pub(super) key: Option<&'a [u8]>,
-    value: Option<&'a [u8]>,
+    pub(super) value: Option<&'a [u8]>,
     pub(super) partition: Option<i32>,
     pub(super) timestamp: Option<i64>,
-    /// Up to four headers need no allocation.
-    headers: SmallVec<[RecordHeader<'a>; 4]>,
+    headers: HeaderList<'a>,
 }
 
 impl<'a> Record<'a> {
@@ -43,7 +43,7 @@ impl<'a> Record<'a> {
             value,
             partition: None,
             timestamp: None,
-            headers: SmallVec::new(),
+            headers: HeaderList::Empty,
         }
     }
 
@@ -63,11 +63,9 @@ impl<'a> Record<'a> {
 
     /// Adds headers whose values may be null, such as those of a consumed record.
     pub fn headers(mut self, headers: impl IntoIterator<Item = crate::Header<'a>>) -> Self {
-        self.headers.extend(
-            headers
-                .into_iter()
-                .map(|header| (header.name, header.value)),
-        );
+        for header in headers {
+            self.headers.push((header.name, header.value));
+        }
         self
     }
 
@@ -82,6 +80,19 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn timestamp(mut self, millis: i64) -> Self {
         self.timestamp = Some(millis);
+        self
+    }
+
+    pub(super) fn has_header(&self, name: &str) -> bool {
+        self.headers.iter().any(|(it, _)| *it == name.as_bytes())
+    }
+
+    pub(super) fn without_header(mut self, name: &str) -> Self {
+        for &header in std::mem::take(&mut self.headers).iter() {
+            if header.0 != name.as_bytes() {
+                self.headers.push(header);
+            }
+        }
         self
     }
 

@@ -12,7 +12,8 @@ use tokio::task::coop;
 use super::Shared;
 use super::delivery::Delivery;
 use super::waiting::SharedTopic;
-use crate::{Deliveries, Error, Record, Result, Written};
+use super::wrapping::{Wrapper, Wrapping};
+use crate::{Deliveries, Record, Result, Written};
 
 /// One send in this many uses a unit of its task's cooperative budget. A loop of sends then yields
 /// every few hundred microseconds, where tokio's usual rate would cost more than the sends.
@@ -27,6 +28,7 @@ pub struct Topic {
     pub(super) producer: Arc<Shared>,
     topic: Arc<SharedTopic>,
     sticky: Sticky,
+    pub(super) wrapping: Wrapping,
 }
 
 impl Topic {
@@ -36,6 +38,7 @@ impl Topic {
             producer,
             topic,
             sticky,
+            wrapping: Wrapping::default(),
         }
     }
 
@@ -57,22 +60,11 @@ impl Topic {
     #[expect(clippy::manual_async_fn, reason = "an async fn would copy the record")]
     pub fn send(&self, mut record: Record<'_>) -> impl Future<Output = Result<Delivery>> + Send {
         async move {
-            if self.topic.turnstile.is_clear() && coop::has_budget_remaining() {
-                match self.append(&mut record, now) {
-                    Ok(receipt) => {
-                        if receipt.index().is_multiple_of(SENDS_PER_BUDGET_UNIT) {
-                            spend_budget_unit();
-                        }
-                        return Ok(Delivery(receipt));
-                    }
-                    Err(Blocked::Failed(failure)) => return Err(Error::unsent(failure)),
-                    Err(Blocked::Metadata | Blocked::Room(_)) => {}
-                }
+            match self.send_at_once(&mut record) {
+                Some(delivery) => Ok(delivery),
+                // Boxed, so that the future of an ordinary send stays small.
+                None => Box::pin(self.send_in_turn(&mut record)).await,
             }
-            // Boxed, so that the future of an ordinary send stays small.
-            let attempt = |since| self.append(&mut record, || since);
-            let receipt = Box::pin(self.topic.in_turn(&self.producer, attempt)).await?;
-            Ok(Delivery(receipt))
         }
     }
 
@@ -82,7 +74,12 @@ impl Topic {
     ///
     /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull) if there is no room, if other sends
     /// are waiting, or until the topic's partitions are known; [`Topic::partitions`] waits for those.
-    pub fn try_send(&self, mut record: Record<'_>) -> Result<Delivery> {
+    pub fn try_send(&self, record: Record<'_>) -> Result<Delivery> {
+        let wrapper = self.wrapper_for(&record);
+        let mut record = match &wrapper {
+            Some(wrapper) => wrapper.wrap(&record),
+            None => record,
+        };
         let appended = match self.topic.turnstile.is_clear() {
             true => self.append(&mut record, now),
             false => self.partition_count().and(Err(Blocked::Room(0))),
@@ -124,6 +121,16 @@ impl Topic {
     /// That holds for queueing only. Once queued they can fail apart, unless they are part of a
     /// transaction.
     pub async fn send_all(&self, records: &[Record<'_>]) -> Result<Deliveries> {
+        let wrappers = records.iter().map_while(|record| self.wrapper_for(record));
+        let wrappers: Vec<_> = wrappers.collect();
+        let wrapped = wrappers.iter().zip(records);
+        let wrapped: Vec<_> = wrapped.map(|(it, record)| it.wrap(record)).collect();
+        let records = if wrapped.is_empty() {
+            records
+        } else {
+            &wrapped
+        };
+
         let mut chosen = Vec::with_capacity(records.len());
         let receipts = self.topic.in_turn(&self.producer, |since| {
             let count = self.partition_count()?;
@@ -148,6 +155,47 @@ impl Topic {
     pub async fn partitions(&self) -> Result<u32> {
         let attempt = |_| self.partition_count();
         self.topic.in_turn(&self.producer, attempt).await
+    }
+
+    /// The way of nearly every record. Whatever it leaves, errors too, is found again in turn.
+    #[inline(always)]
+    pub(crate) fn send_at_once(&self, record: &mut Record<'_>) -> Option<Delivery> {
+        match self.wrapping.is_plain() {
+            true => self.append_at_once(record),
+            false => None,
+        }
+    }
+
+    #[inline(always)]
+    fn append_at_once(&self, record: &mut Record<'_>) -> Option<Delivery> {
+        if !self.topic.turnstile.is_clear() || !coop::has_budget_remaining() {
+            return None;
+        }
+        let receipt = self.append(record, now).ok()?;
+        if receipt.index().is_multiple_of(SENDS_PER_BUDGET_UNIT) {
+            spend_budget_unit();
+        }
+        Some(Delivery(receipt))
+    }
+
+    async fn send_in_turn(&self, record: &mut Record<'_>) -> Result<Delivery> {
+        let wrapper = self.wrapper_for(record);
+        let mut record = match &wrapper {
+            Some(wrapper) => wrapper.wrap(record),
+            None => std::mem::take(record),
+        };
+        if wrapper.is_some()
+            && let Some(delivery) = self.append_at_once(&mut record)
+        {
+            return Ok(delivery);
+        }
+        let attempt = |since| self.append(&mut record, || since);
+        let receipt = self.topic.in_turn(&self.producer, attempt).await?;
+        Ok(Delivery(receipt))
+    }
+
+    fn wrapper_for(&self, record: &Record<'_>) -> Option<Wrapper> {
+        (!self.wrapping.is_plain()).then(|| Wrapper::new(self, record))
     }
 
     #[inline(always)]
@@ -198,7 +246,10 @@ impl Topic {
 
 impl Clone for Topic {
     fn clone(&self) -> Self {
-        Self::new(self.producer.clone(), self.topic.clone())
+        Self {
+            wrapping: self.wrapping,
+            ..Self::new(self.producer.clone(), self.topic.clone())
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use super::transaction::Transaction;
 use super::transaction_driver::{Question, Step};
 use crate::consumer::Consumed;
 use crate::io::stopped;
-use crate::{Error, Producer, Result, Timed, Topic};
+use crate::{Error, Health, Producer, ProducerMetrics, Result, Timed, Topic};
 
 /// A producer that writes only in transactions, one at a time.
 ///
@@ -85,6 +85,16 @@ impl TransactionalProducer {
     /// A handle for sending to a topic in this producer's transactions.
     pub fn topic(&self, name: impl AsRef<str>) -> TransactionalTopic {
         TransactionalTopic(self.producer.topic(name))
+    }
+
+    /// As [`Producer::health`].
+    pub fn health(&self) -> Health {
+        self.producer.health()
+    }
+
+    /// As [`Producer::metrics`].
+    pub fn metrics(&self) -> ProducerMetrics {
+        self.producer.metrics()
     }
 
     /// Opens a transaction, once the one before has ended.

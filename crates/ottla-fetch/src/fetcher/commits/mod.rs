@@ -200,6 +200,12 @@ impl Fetcher {
         self.lane.trouble.as_ref()
     }
 
+    /// Commits what is done this often from now on, whatever `enable.auto.commit` says.
+    pub fn commit_every(&mut self, interval: Duration) {
+        self.settings.auto_commit = Some(interval);
+        self.driver_cue = true;
+    }
+
     pub(super) fn commit_before_rebalance(&mut self, now: Instant) -> CommitId {
         self.aim_automatically();
         self.add_waiter(Purpose::Rebalance, now)

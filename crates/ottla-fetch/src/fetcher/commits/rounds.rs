@@ -8,7 +8,7 @@ use ottla_protocol::{Code, Failure, Kind, TopicPartition, after};
 
 use super::wire::{self, Verdicts};
 use super::{BACKGROUND_INTERVAL, CommitId, Lane, Standing};
-use crate::fetcher::{Fetcher, Output, Request, Slot, Ticket};
+use crate::fetcher::{Fetcher, Output, Quantity, Request, Slot, Ticket};
 
 /// A coordinator may hear of a new topic late. But a deleted one never comes back, and must not
 /// hold up a rebalance or a close for the whole time-out.
@@ -21,6 +21,7 @@ pub(super) struct Round {
     generation: Option<i32>,
     /// The waiters up to this one asked before it was sent.
     covers: CommitId,
+    sent_at: Instant,
 }
 
 impl Lane {
@@ -80,6 +81,7 @@ impl Fetcher {
             slots,
             generation: self.lane.standing.generation(),
             covers: self.lane.waiters.latest(),
+            sent_at: now,
         });
     }
 
@@ -92,6 +94,10 @@ impl Fetcher {
             return;
         };
         self.application_cue = true;
+        if reply.is_ok() {
+            let latency = now.saturating_duration_since(round.sent_at);
+            self.meters.add_time(Quantity::CommitLatency, latency);
+        }
         let verdicts = Verdicts::read(reply);
         let (mut refusal, mut setback) = (None, None);
         for slot in &round.slots {

@@ -17,7 +17,6 @@ use tokio::task::spawn_blocking;
 
 use crate::admin::engine::{Answer, Key, Route, Session, accepted, invalid, left_out, text};
 use crate::admin::{Admin, Call, Results};
-use crate::client::system_error;
 use crate::io::stopped;
 use crate::{Result, Secret};
 
@@ -178,8 +177,11 @@ impl NewScramCredential {
             return Err(invalid("the password is empty"));
         }
         let mut salt = vec![0; SALT_LEN];
-        getrandom::fill(&mut salt)
-            .map_err(|error| system_error("get random numbers", error).failure().clone())?;
+        getrandom::fill(&mut salt).map_err(|error| {
+            crate::Error::system("get random numbers", error)
+                .failure()
+                .clone()
+        })?;
         let hash = match self.mechanism {
             ScramMechanism::Sha256 => Hash::Sha256,
             ScramMechanism::Sha512 => Hash::Sha512,

@@ -186,7 +186,7 @@ impl Config {
     }
 
     /// How often the timer commits, if automatic commits are on.
-    pub(super) fn commit_interval(&self) -> Option<Duration> {
+    pub(crate) fn commit_interval(&self) -> Option<Duration> {
         let interval = match self.values.auto_commit_interval() {
             Duration::ZERO if self.librdkafka_name.is_some() => Duration::MAX,
             interval => interval,

@@ -131,12 +131,12 @@ impl Config {
         level: Option<i32>,
     ) -> Result<ottla_accumulator::Compression> {
         let values = &self.values;
-        let (codec, own_setting, own_level) = match compression {
-            Compression::None => (Codec::None, "", -1),
-            Compression::Gzip => (Codec::Gzip, "compression.gzip.level", values.gzip_level()),
-            Compression::Snappy => (Codec::Snappy, "", -1),
-            Compression::Lz4 => (Codec::Lz4, "compression.lz4.level", values.lz4_level()),
-            Compression::Zstd => (Codec::Zstd, "compression.zstd.level", values.zstd_level()),
+        let codec = compression.codec();
+        let (own_setting, own_level) = match compression {
+            Compression::None | Compression::Snappy => ("", -1),
+            Compression::Gzip => ("compression.gzip.level", values.gzip_level()),
+            Compression::Lz4 => ("compression.lz4.level", values.lz4_level()),
+            Compression::Zstd => ("compression.zstd.level", values.zstd_level()),
         };
         let (setting, level) = match level {
             Some(_) => ("compression.level", level),

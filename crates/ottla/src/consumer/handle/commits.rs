@@ -5,6 +5,7 @@ use std::task::Poll;
 
 use ottla_connection::now;
 use ottla_fetch::{CommitId, Fetcher};
+use ottla_memory::lock;
 use ottla_protocol::Failure;
 
 use super::ConsumerHandle;
@@ -71,6 +72,14 @@ impl ConsumerHandle {
         let mut positions = self.link.io.run(asked).await.map_err(Error::new)?;
         let position = positions.pop().flatten();
         Ok(position.map(|at| Offset::new(partition.clone(), at.offset).metadata(at.metadata)))
+    }
+
+    /// Turns automatic commits on, whatever `enable.auto.commit` says.
+    pub(crate) fn always_commit(&self) {
+        let config = lock(&self.link.config).clone().auto_commit(true);
+        if let Some(interval) = config.commit_interval() {
+            self.shared.lock().fetcher.commit_every(interval);
+        }
     }
 
     async fn commit_awaited(

@@ -71,6 +71,15 @@ impl ConsumerHandle {
         Ok(u64::try_from(latest - self.position(partition).await?).unwrap_or(0))
     }
 
+    pub(crate) fn known_position(&self, partition: &Partition) -> Option<i64> {
+        self.shared
+            .lock()
+            .fetcher
+            .status(&partition.0)
+            .ok()?
+            .position
+    }
+
     async fn find(&self, partition: &Partition, landmark: Landmark) -> Result<Option<i64>> {
         drop(self.running()?);
         let (isolation, limit) = self.values(|values| (values.isolation(), values.api_timeout()));

@@ -1,12 +1,14 @@
 //! Steering a consumer from any task.
 
 mod commits;
+mod insight;
 mod limits;
 mod lookups;
 
 use std::sync::{Arc, Mutex};
 
-use ottla_cluster::{Cluster, Coordinator, Pool};
+use fastrand::Rng;
+use ottla_cluster::{Cluster, Coordinator, Pool, WeakPool};
 use ottla_group::Subscription;
 use ottla_memory::lock;
 use ottla_protocol::{Failure, Kind};
@@ -30,6 +32,7 @@ pub struct ConsumerHandle {
 pub(super) struct Link {
     io: Io,
     cluster: Cluster,
+    fetches: WeakPool,
     lookups: Pool,
     coordinator: Option<Coordinator>,
     config: Mutex<Config>,
@@ -40,14 +43,15 @@ impl Link {
     pub(super) fn new(
         client: &Client,
         config: Config,
-        lookups: Pool,
+        (fetches, lookups): (&Pool, &Pool),
         coordinator: Option<Coordinator>,
         is_member: bool,
     ) -> Self {
         Self {
             io: client.io.clone(),
             cluster: client.cluster.clone(),
-            lookups,
+            fetches: fetches.downgrade(),
+            lookups: lookups.clone(),
             coordinator,
             config: Mutex::new(config),
             is_member,
@@ -114,6 +118,14 @@ impl ConsumerHandle {
             .fetcher
             .unassign(&partition.0)
             .map_err(Error::new)
+    }
+
+    pub(crate) fn group_id(&self) -> Option<String> {
+        self.values(|values| values.group.clone())
+    }
+
+    pub(crate) fn rng(&self) -> Rng {
+        self.link.cluster.rng()
     }
 
     fn resubscribe(&self, subscription: Subscription) -> Result<()> {

@@ -1,0 +1,140 @@
+//! One record's way through the handler: its attempts, and what follows the last.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Mutex;
+use std::task::Poll;
+
+use fastrand::Rng;
+use ottla_connection::now;
+use ottla_memory::lock;
+use ottla_protocol::{Backoff, Failure, Kind, Nag};
+use tokio::time::sleep;
+
+use super::dead_letter::DeadLetter;
+use super::verdict::Verdict;
+use crate::{BoxError, Consumer, Error, OwnedRecord, Result, Topic};
+
+/// The application's handler, with its error boxed.
+pub(super) trait Handler: Send + Sync + 'static {
+    fn handle(&self, record: OwnedRecord) -> impl Future<Output = Result<(), BoxError>> + Send;
+}
+
+pub(super) struct Attempts {
+    pub(super) most: u32,
+    pub(super) backoff: Backoff,
+    pub(super) dead_letters: Option<Topic>,
+    group: Option<String>,
+    rng: Mutex<Rng>,
+    retried: Nag,
+    given_up: Nag,
+}
+
+pub(super) enum Handled {
+    Done,
+    /// It has failed, and meanwhile has become its partition's next owner's.
+    Unwanted,
+}
+
+impl Attempts {
+    pub(super) fn new(most: u32, backoff: Backoff, consumer: &Consumer) -> Self {
+        Self {
+            most,
+            backoff,
+            dead_letters: None,
+            group: consumer.group_id(),
+            rng: Mutex::new(consumer.rng()),
+            retried: Nag::default(),
+            given_up: Nag::default(),
+        }
+    }
+
+    /// An error stops the worker.
+    pub(super) async fn handle(
+        &self,
+        handler: &impl Handler,
+        record: OwnedRecord,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Handled> {
+        let mut attempts = 0;
+        while attempts == 0 || is_wanted() {
+            attempts += 1;
+            let Err(error) = without_panic(async { handler.handle(record.clone()).await }).await
+            else {
+                return Ok(Handled::Done);
+            };
+            match Verdict::of(&error) {
+                Verdict::Stop => return Err(stopped_at(&record, "the handler stopped", error)),
+                _ if !is_wanted() => {}
+                Verdict::Retry if attempts < self.most => self.wait(&record, attempts, error).await,
+                // Boxed, or every runner would carry the room for it.
+                _ => return Box::pin(self.give_up(&record, attempts, error)).await,
+            }
+        }
+        Ok(Handled::Unwanted)
+    }
+
+    async fn wait(&self, record: &OwnedRecord, attempts: u32, error: BoxError) {
+        if let Some(others) = self.retried.permit(now()) {
+            let place = record.view();
+            tracing::warn!("the handler failed on {place}, and will try again: {error}{others}");
+        }
+        let delay = self.backoff.delay(attempts, &mut lock(&self.rng));
+        sleep(delay).await;
+    }
+
+    async fn give_up(
+        &self,
+        record: &OwnedRecord,
+        attempts: u32,
+        error: BoxError,
+    ) -> Result<Handled> {
+        let Some(topic) = &self.dead_letters else {
+            let what = "with no dead-letter topic, the worker stopped";
+            return Err(stopped_at(record, what, error));
+        };
+        let letter = DeadLetter::new(record, self.group.as_deref(), attempts, &error);
+        if let Err(unwritten) = topic.write(letter.record()).await {
+            let what = format!("the dead-letter topic failed ({unwritten}), so the worker stopped");
+            return Err(stopped_at(record, &what, error));
+        }
+        if let Some(others) = self.given_up.permit(now()) {
+            let (place, topic) = (record.view(), topic.name());
+            tracing::warn!("{place} went to the dead-letter topic {topic}: {error}{others}");
+        }
+        Ok(Handled::Done)
+    }
+}
+
+impl<F, Handling> Handler for F
+where
+    F: Fn(OwnedRecord) -> Handling + Send + Sync + 'static,
+    Handling: Future<Output = Result<(), BoxError>> + Send,
+{
+    fn handle(&self, record: OwnedRecord) -> impl Future<Output = Result<(), BoxError>> + Send {
+        self(record)
+    }
+}
+
+fn stopped_at(record: &OwnedRecord, what: &str, error: BoxError) -> Error {
+    let at = record.view();
+    let failure = Failure::new(Kind::Handler, format!("{what} at {at}"));
+    at.blame(failure.caused_by(error))
+}
+
+async fn without_panic(work: impl Future<Output = Result<(), BoxError>>) -> Result<(), BoxError> {
+    let mut work = pin!(work);
+    poll_fn(|cx| {
+        let polled = catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx)));
+        polled.unwrap_or_else(|panic| Poll::Ready(Err(describe(&*panic))))
+    })
+    .await
+}
+
+fn describe(panic: &dyn Any) -> BoxError {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let message = formatted.or(panic.downcast_ref::<&str>().copied());
+    format!("the handler panicked: {}", message.unwrap_or("no message")).into()
+}
