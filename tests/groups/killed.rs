@@ -20,13 +20,22 @@ impl Drop for Victim {
 
 real!(a_kill_during_processing_repeats_records_and_skips_none: classic, kip_848);
 async fn a_kill_during_processing_repeats_records_and_skips_none(group: &Group<'_>) -> Result<()> {
+    kill(group, "loop").await
+}
+
+real!(a_killed_worker_repeats_records_and_skips_none: classic);
+async fn a_killed_worker_repeats_records_and_skips_none(group: &Group<'_>) -> Result<()> {
+    kill(group, "worker").await
+}
+
+async fn kill(group: &Group<'_>, style: &str) -> Result<()> {
     let protocol = match group.mode {
         Mode::Kip848 => "group.protocol=consumer",
         _ => "session.timeout.ms=4000",
     };
     let mut command = Command::new(env!("CARGO_BIN_EXE_victim"));
     command
-        .args([&group.topic, &STALL_AT.to_string()])
+        .args([style, &group.topic, &STALL_AT.to_string()])
         .arg(format!(
             "bootstrap.servers={}",
             group.stage.kafka().bootstrap()

@@ -15,3 +15,4 @@ mod rebalances;
 mod resuming;
 mod subscriptions;
 mod timers;
+mod worker;

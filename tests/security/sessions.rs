@@ -1,7 +1,7 @@
 //! Sessions that expire while the client works, and brokers that refuse it for a while.
 
 use anyhow::Result;
-use ottla::{Acks, Client, Config, ErrorKind, Login, Outcome, Record};
+use ottla::{Acks, Client, Config, ErrorKind, Login, Outcome, Problem, Record};
 use ottla_testkit::{Action, Api, When};
 use tokio::time::{Instant, sleep};
 
@@ -128,9 +128,14 @@ async fn a_lasting_refusal_fails_sends_and_polls_after_the_grace_and_can_be_mend
         start.elapsed()
     );
 
+    let health = client.health();
+    let is_refused = matches!(health.problems(), [Problem::AuthenticationFailed(_)]);
+    assert!(is_refused && !health.is_ready(), "{health}");
+
     gateway.accept("first");
     sleep(10 * SECOND).await;
     topic.write(Record::new("c")).await?;
+    assert!(client.health().is_healthy());
     let mut stale_errors = 0;
     while let Err(error) = read(&mut consumer, 1).await {
         stale_errors += 1;

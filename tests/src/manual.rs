@@ -17,3 +17,12 @@ struct Testing;
 
 #[doc = include_str!("../../docs/admin.md")]
 struct Admin;
+
+#[doc = include_str!("../../docs/worker.md")]
+struct Worker;
+
+#[doc = include_str!("../../docs/records.md")]
+struct Records;
+
+#[doc = include_str!("../../docs/monitoring.md")]
+struct Monitoring;

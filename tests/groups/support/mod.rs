@@ -8,9 +8,9 @@ mod worker;
 
 pub(crate) use group::{Group, Mode, PARTITIONS};
 pub(crate) use ledger::Ledger;
+pub(crate) use ottla_tests::{assert_says, eventually, millis, seconds};
 pub(crate) use steps::{
-    assert_says, eventually, millis, next_assigned, next_error, next_lost, next_revoking, process,
-    seconds, settle, take,
+    next_assigned, next_error, next_lost, next_revoking, process, settle, take,
 };
 pub(crate) use traffic::Traffic;
 pub(crate) use worker::{Committing, Worker};

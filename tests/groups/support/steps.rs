@@ -1,43 +1,8 @@
 //! Driving one consumer, and waiting for what should follow.
 
-use std::time::Duration;
-
 use anyhow::bail;
-use ottla::{Assigned, Consumer, Error, ErrorKind, Event, Lost, Records, Revoking};
-use ottla_tests::Result;
-use tokio::time::{Instant, sleep};
-
-const PATIENCE: Duration = Duration::from_secs(120);
-
-pub(crate) fn millis(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
-
-pub(crate) fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count)
-}
-
-pub(crate) async fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds()? {
-        if Instant::now() > deadline {
-            bail!("waited {PATIENCE:?} until {what}");
-        }
-        sleep(millis(50)).await;
-    }
-    Ok(())
-}
-
-#[track_caller]
-pub(crate) fn assert_says(error: &Error, kind: ErrorKind, phrases: &[&str]) {
-    assert_eq!(error.kind(), kind, "{error}");
-    for phrase in phrases {
-        assert!(
-            error.to_string().contains(phrase),
-            "no {phrase:?} in: {error}"
-        );
-    }
-}
+use ottla::{Assigned, Consumer, Error, Event, Lost, Records, Revoking};
+use ottla_tests::{Result, millis};
 
 /// Polls topics without new records, until the consumer has positions in `count` partitions.
 pub(crate) async fn settle(consumer: &mut Consumer, count: usize) -> Result<()> {
