@@ -4,11 +4,10 @@ use std::iter::Take;
 
 use anyhow::{Result, bail};
 use ottla::{
-    Client, Config, Consumer, Delivery, Producer, Record, Start, Topic, TransactionalProducer,
-    TransactionalTopic,
+    Consumer, Delivery, Producer, Record, Topic, TransactionalProducer, TransactionalTopic,
 };
+use ottla_bench_driver::{connect, consumer};
 use ottla_bench_job::{Item, Items, Job, Need, Receiver, Sender, in_tasks, run};
-use tokio::runtime::Handle;
 
 const OFFERS: &[Need] = &[
     Need::Deliveries,
@@ -37,20 +36,6 @@ struct Reader(Consumer);
 
 fn main() -> Result<()> {
     run::<Writer, Reader>(OFFERS)
-}
-
-async fn connect(job: &Job, properties: Vec<(&str, String)>) -> Result<Client> {
-    let mut config = Config::new();
-    for (name, value) in properties.into_iter().chain(job.java_tls_properties()) {
-        config = config.set(name, value)?;
-    }
-    if job.one_per_batch {
-        config = config.set("batch.size", "0")?;
-    }
-    if job.on_callers_runtime {
-        config = config.runtime(Handle::current());
-    }
-    Ok(Client::connect(config).await?)
 }
 
 #[inline]
@@ -152,15 +137,7 @@ impl Sender for Writer {
 
 impl Receiver for Reader {
     async fn connect(job: &'static Job) -> Result<Self> {
-        let mut builder = connect(job, job.consumer_properties()).await?.consumer();
-        if job.group {
-            builder = builder.subscribe(&job.topics);
-        } else {
-            for topic in &job.topics {
-                builder = builder.assign_topic(topic, Start::Earliest);
-            }
-        }
-        Ok(Self(builder.build()?))
+        Ok(Self(consumer(job).await?))
     }
 
     async fn poll(&mut self, mut on_value: impl FnMut(Option<&[u8]>)) -> Result<()> {

@@ -6,11 +6,14 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use ottla_bench_job::Job;
 use ottla_rig::Version;
 
 use crate::Client;
 
 const OTTLA_DRIVER: &str = "ottla-bench-driver";
+/// It has features of ottla that would make the other driver larger and slower to build.
+const SERVICES_DRIVER: &str = "ottla-bench-services";
 
 /// The folder that the drivers are built into.
 #[derive(Debug)]
@@ -62,6 +65,10 @@ impl Built {
         Ok(())
     }
 
+    pub(crate) fn build_services(&self) -> Result<()> {
+        run(&mut self.cargo(SERVICES_DRIVER))
+    }
+
     /// Where a driver is, unless it is Java's.
     pub fn program(&self, client: Client) -> PathBuf {
         let name = if client.is_ottla() {
@@ -72,9 +79,13 @@ impl Built {
         self.target.join("release").join(name)
     }
 
-    pub(crate) fn driver(&self, client: Client) -> Result<Command> {
+    pub(crate) fn driver(&self, client: Client, job: &Job) -> Result<Command> {
         match client {
             Client::Java => self.java(&["-XX:+UseParallelGC", "-Xmx1g", "Driver"]),
+            _ if job.layer.is_some() => {
+                let program = self.program(client).with_file_name(SERVICES_DRIVER);
+                Ok(Command::new(program))
+            }
             _ => Ok(Command::new(self.program(client))),
         }
     }

@@ -23,7 +23,7 @@ const LOSS_INK: &str = "#b42318";
 
 pub(crate) fn of_results(results: &Results) -> String {
     let width = MARGIN + PANEL_WIDTH * results.heats.len().clamp(2, COLUMNS) as f64;
-    let title = "Kafka clients, each in its best variant. Shorter is better.";
+    let title = "Kafka clients, each in its best variant. Shorter is better, except in throughput.";
     let setting = format!("{}; {}", results.machine, results.cluster);
     let mut content = Group::new()
         .set("transform", format!("translate({MARGIN} {MARGIN})"))

@@ -7,7 +7,7 @@ use clap::{Parser, value_parser};
 #[command(max_term_width = 100)]
 pub struct Options {
     /// Workloads to run: names such as produce-lz4, parts of names such as lz4 or consume, and the
-    /// sets core, extended and response [default: all, or core on your own cluster or payload]
+    /// sets core, extended, response and services [default: all, or core on your own cluster or payload]
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     pub(crate) workloads: Vec<String>,
 

@@ -48,6 +48,22 @@ impl Payload {
         Self::generate("JSON log lines", 10_000, log_line)
     }
 
+    /// Twenty lines of that log in each value, which makes about 4 kB.
+    pub(crate) fn pages() -> Self {
+        Self::generate("4 kB of JSON log lines", 500, |rng, page| {
+            let lines = (0..20).map(|line| log_line(rng, 20 * page + line));
+            lines.flatten().collect()
+        })
+    }
+
+    /// What serde_json makes of the services' driver's `Order`, byte for byte.
+    pub(crate) fn orders() -> Self {
+        Self::generate("orders as JSON", 10_000, |rng, id| {
+            let (item, cents, paid) = (WORDS[id % WORDS.len()], rng.u32(..100_000), rng.bool());
+            format!(r#"{{"id":{id},"item":"{item}","cents":{cents},"paid":{paid}}}"#).into_bytes()
+        })
+    }
+
     /// The lines of a user's file, without the empty ones.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let (shown, mut bytes) = (path.display(), Vec::new());

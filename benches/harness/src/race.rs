@@ -5,6 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Error, Result, ensure};
+use ottla_bench_job::Layer;
 use procfs::{CpuInfo, Current};
 
 use crate::cluster::{Cluster, data_folder};
@@ -53,6 +54,9 @@ pub fn race(options: &Options) -> Result<()> {
         let mut clients = BTreeSet::from_iter(variants.map(|variant| variant.client));
         clients.extend([Client::Ottla, Client::Franz, Client::Java]);
         built.build(&clients)?;
+        if plan.iter().any(|(it, _)| it.job.layer.is_some()) {
+            built.build_services()?;
+        }
     }
 
     let mut results = start_results(options);
@@ -102,6 +106,8 @@ fn field(
     };
     field.retain(|variant| match variant.client {
         Client::Floor => workload.has_floor() && !options.has_own_cluster(),
+        // Without a runtime, ottla's variants would all be the same.
+        _ if workload.job.layer == Some(Layer::Blocking) => *variant == Variant::OTTLA,
         client => workload.has_peers || !client.is_peer(),
     });
     Ok(field)

@@ -96,12 +96,13 @@ impl Heat {
     pub(crate) const SIZE_REFERENCE: &str = "rdkafka/default";
 
     pub(crate) fn new(workload: &Workload, mut entries: Vec<Entry>) -> Self {
-        let rank = |entry: &Entry| entry.get(workload.figure).unwrap_or(f64::INFINITY);
+        let (figure, last) = (workload.figure, f64::INFINITY);
+        let rank = |entry: &Entry| entry.get(figure).map_or(last, |it| figure.cost(it));
         entries.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
         Self {
             name: workload.name.clone(),
             description: workload.describe(),
-            figure: workload.figure,
+            figure,
             entries,
         }
     }

@@ -4,7 +4,7 @@ use std::mem;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use ottla_bench_job::{Codec, Job, Mode, Report, Style};
+use ottla_bench_job::{Codec, Job, Layer, Mode, Report, Style};
 use tempfile::NamedTempFile;
 
 use crate::cluster::{Cluster, Route};
@@ -135,7 +135,7 @@ impl<'a> Trial<'a> {
         before: Log,
         is_first: bool,
     ) -> Result<Outcome> {
-        let mut driver = Driver::start(self.built.driver(client)?, job, self.time_limit())?;
+        let mut driver = Driver::start(self.built.driver(client, job)?, job, self.time_limit())?;
         if !driver.ready()? {
             let lacks = driver.report()?.lacks.join(", ").to_lowercase();
             return Ok(Outcome::NotDriven(format!("its driver has no {lacks}")));
@@ -167,7 +167,7 @@ impl<'a> Trial<'a> {
                 );
             }
             let size_tells =
-                stored.is_some() && job.codec == Codec::None && !job.is_transactional();
+                stored.is_some() && !self.workload.compares_size() && !job.is_transactional();
             if is_first && before.offsets == 0 && !(size_tells && self.options.quick) {
                 self.read_back().context("reading its records back")?;
             }
@@ -194,14 +194,16 @@ impl<'a> Trial<'a> {
         let mut sample = Sample::new();
         match self.workload.figure {
             Metric::StartMs => sample.extend([(Metric::StartMs, usage.wall.as_secs_f64() * 1e3)]),
-            Metric::CpuNsPerRecord => {
+            Metric::CpuNsPerRecord | Metric::RecordsPerSecond => {
                 let records = job.records as f64;
                 sample.insert(
                     Metric::CpuNsPerRecord,
                     usage.cpu.as_nanos() as f64 / records,
                 );
                 sample.insert(Metric::PeakMib, usage.peak_kib as f64 / 1024.0);
-                if job.rate == 0 {
+                if job.layer == Some(Layer::Worker) {
+                    sample.insert(Metric::RecordsPerSecond, report.rate);
+                } else if job.rate == 0 {
                     sample.insert(Metric::RecordsPerSecond, records / usage.wall.as_secs_f64());
                 }
             }
@@ -272,8 +274,8 @@ impl<'a> Trial<'a> {
             let overhead = LEAST_RECORD_OVERHEAD + headers + batch;
             let least = workload.payload.bytes_of(records) + records * overhead;
             ensure!(
-                bytes >= least,
-                "{bytes} bytes are stored, of at least {least}"
+                (bytes < least) == workload.compresses_values(),
+                "{bytes} bytes are stored, and uncompressed records take {least} or more"
             );
         }
         Ok(bytes)
@@ -281,22 +283,22 @@ impl<'a> Trial<'a> {
 
     fn fill(&mut self) -> Result<()> {
         let job = self.helper_job(Mode::Produce);
-        let writer = if job.one_per_batch {
-            Variant::OTTLA
-        } else {
-            Variant::HELPER
-        };
-        self.help(writer, &job).map(drop)
+        self.help(&job).map(drop)
     }
 
     fn read_back(&mut self) -> Result<()> {
         let job = self.helper_job(Mode::Consume);
-        let report = self.help(Variant::HELPER, &job)?;
+        let report = self.help(&job)?;
         self.check_read(&job, &report)
     }
 
-    fn help(&self, helper: Variant, job: &Job) -> Result<Report> {
-        let command = self.built.driver(helper.client)?;
+    fn help(&self, job: &Job) -> Result<Report> {
+        let helper = if job.one_per_batch || job.hot_every > 0 || job.layer.is_some() {
+            Variant::OTTLA
+        } else {
+            Variant::HELPER
+        };
+        let command = self.built.driver(helper.client, job)?;
         let time_limit = self.time_limit() * BACKLOG_PATIENCE;
         Driver::start(command, &helper.apply(job), time_limit)?.report()
     }
@@ -305,6 +307,8 @@ impl<'a> Trial<'a> {
         Job {
             mode,
             group: false,
+            // No other layer changes what is stored in a way that the helper cannot follow.
+            layer: (self.workload.compresses_values()).then_some(Layer::CompressedValues),
             ..self.job(Route::Direct)
         }
     }

@@ -93,7 +93,7 @@ impl Variant {
         runtime: None,
     };
 
-    /// Writes the one kind of backlog that [`Self::HELPER`] cannot.
+    /// Writes and reads what [`Self::HELPER`] cannot.
     pub(crate) const OTTLA: Self = Self {
         client: Client::Ottla,
         tuned: false,

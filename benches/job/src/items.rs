@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::Job;
+use crate::{HOT_KEY, Job};
 
 /// A record. Its slices are static, so that a client that wants `Bytes` pays for no copy and no
 /// reference count.
@@ -44,7 +44,10 @@ impl Items {
         ensure!(!values.is_empty(), "the payload has no lines");
         let mut keys = String::new();
         for key in 0..job.keys {
-            writeln!(keys, "{key}")?;
+            match key.checked_rem(job.hot_every) {
+                Some(0) => writeln!(keys, "{HOT_KEY}")?,
+                _ => writeln!(keys, "{key}")?,
+            }
         }
         let keys = lines(keys.leak().as_bytes());
         Ok(Self {

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// Each field of a [`Job`] is a variable with this prefix, in capitals. Lists have commas.
 pub const PREFIX: &str = "JOB_";
+/// See [`Job::hot_every`].
+pub const HOT_KEY: &str = "hot";
 
 /// One run of one client.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -54,6 +56,30 @@ pub struct Job {
     pub on_callers_runtime: bool,
     /// ottla only: give each record a batch of its own.
     pub one_per_batch: bool,
+    /// ottla only: what lies between the job and the producer or consumer.
+    pub layer: Option<Layer>,
+    /// ottla only: how long a worker's handler sleeps.
+    pub handler_ms: u64,
+    /// ottla only: one record in this many has [`HOT_KEY`] instead of its own. With 0, none has.
+    pub hot_every: usize,
+}
+
+/// A part of ottla that services use, and that the other clients are not raced on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layer {
+    /// Values are structs, as JSON.
+    Typed,
+    /// The API for programs without a runtime.
+    Blocking,
+    /// A span for each record, and its context in a header.
+    Traced,
+    /// Each value is compressed by itself, with zstd.
+    CompressedValues,
+    /// The records are loaded into a table.
+    Table,
+    /// A worker handles the records.
+    Worker,
 }
 
 /// What a driver does.

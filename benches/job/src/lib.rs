@@ -17,7 +17,7 @@ mod sending;
 
 pub use client::{Receiver, Sender};
 pub use items::{Item, Items};
-pub use job::{Codec, Job, Mode, Need, PREFIX, Runtime, Style};
+pub use job::{Codec, HOT_KEY, Job, Layer, Mode, Need, PREFIX, Runtime, Style};
 pub use report::{READY, Report};
-pub use run::run;
+pub use run::{block_on, perform, run, take_job};
 pub use sending::in_tasks;

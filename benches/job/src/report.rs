@@ -15,6 +15,8 @@ pub struct Report {
     pub bytes: usize,
     /// The latency of each record that it timed, in order.
     pub latencies_us: Vec<u64>,
+    /// Records per second, from a driver that times its own work.
+    pub rate: f64,
     /// What the job needs and the driver lacks. If anything, it has done nothing.
     pub lacks: Vec<String>,
 }
@@ -26,11 +28,11 @@ impl Report {
         self.bytes += std::hint::black_box(value).map_or(0, <[u8]>::len);
     }
 
-    /// Never returns, so that no client is charged for how it is dropped.
-    pub(crate) fn finish(&self) -> ! {
+    /// Prints it. Never returns, so that no client is charged for how it is dropped.
+    pub fn finish(&self) -> ! {
         println!(
-            r#"{{"records":{},"bytes":{},"latencies_us":{:?},"lacks":{:?}}}"#,
-            self.records, self.bytes, self.latencies_us, self.lacks
+            r#"{{"records":{},"bytes":{},"latencies_us":{:?},"rate":{},"lacks":{:?}}}"#,
+            self.records, self.bytes, self.latencies_us, self.rate, self.lacks
         );
         io::stdin().lines().next();
         std::process::exit(0)

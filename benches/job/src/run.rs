@@ -1,28 +1,39 @@
 //! A driver's `main`, and what it does in each mode.
 
+use std::pin::pin;
+use std::task::{self, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
 use crate::sending::{due, send, send_paced};
-use crate::{Items, Job, Mode, Need, PREFIX, READY, Receiver, Report, Runtime, Sender};
+use crate::{Items, Job, Layer, Mode, Need, PREFIX, READY, Receiver, Report, Runtime, Sender};
 
 /// Does the job in the environment, unless it needs more than the driver `offers`.
 pub fn run<S: Sender, R: Receiver>(offers: &[Need]) -> Result<()> {
-    // A consumer would otherwise poll for ever after the harness was killed.
-    set_parent_process_death_signal(Some(Signal::KILL)).map_err(|errno| anyhow!("{errno}"))?;
-    let job: &Job = Box::leak(Box::new(envy::prefixed(PREFIX).from_env()?));
-
+    let job = take_job()?;
     let mut report = Report::default();
     let lacking = job.needs().filter(|need| !offers.contains(need));
     report.lacks = lacking.map(|need| format!("{need:?}")).collect();
     if !report.lacks.is_empty() {
         report.finish();
     }
+    perform::<S, R>(job)
+}
+
+/// Reads the job from the environment.
+pub fn take_job() -> Result<&'static Job> {
+    // A consumer would otherwise poll for ever after the harness was killed.
+    set_parent_process_death_signal(Some(Signal::KILL)).map_err(|errno| anyhow!("{errno}"))?;
+    Ok(Box::leak(Box::new(envy::prefixed(PREFIX).from_env()?)))
+}
+
+/// Does what the job's mode says.
+pub fn perform<S: Sender, R: Receiver>(job: &'static Job) -> Result<()> {
     match job.mode {
         Mode::Produce => block_on(job, produce::<S>(job)),
         Mode::Consume => block_on(job, consume::<R>(job)),
@@ -32,7 +43,14 @@ pub fn run<S: Sender, R: Receiver>(offers: &[Need]) -> Result<()> {
     }
 }
 
-fn block_on<T>(job: &Job, work: impl Future<Output = Result<T>>) -> Result<T> {
+/// Runs `work` on the job's runtime, or on none if the job's calls block.
+pub fn block_on<T>(job: &Job, work: impl Future<Output = Result<T>>) -> Result<T> {
+    if job.layer == Some(Layer::Blocking) {
+        return match pin!(work).poll(&mut task::Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => result,
+            Poll::Pending => bail!("the job needs a runtime"),
+        };
+    }
     let mut builder = match job.runtime {
         Runtime::Single => Builder::new_current_thread(),
         Runtime::Multi => Builder::new_multi_thread(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ottla_bench_job::{Codec, Job, Mode, Style};
 
-use super::{Set, Workload};
+use super::{Set, Workload, services};
 use crate::Payload;
 use crate::cluster::Route;
 use crate::results::Metric;
@@ -20,12 +20,10 @@ const PARTITIONLINE: &str = "partitionline/default/single";
 const PARTITIONLINE_TUNED: &str = "partitionline/tuned/single";
 const RDKAFKA: &str = "rdkafka/default";
 
-const KEYS: usize = 100_000;
-const HEADERS: [&str; 3] = [
-    "traceparent=00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
-    "content-type=application/json",
-    "schema=17",
-];
+pub(super) const KEYS: usize = 100_000;
+pub(super) const TRACEPARENT: &str =
+    "traceparent=00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+const HEADERS: [&str; 3] = [TRACEPARENT, "content-type=application/json", "schema=17"];
 const LATENCY_SECONDS: usize = 3;
 
 type Rivals = [&'static str; 2];
@@ -70,6 +68,7 @@ pub(super) fn all() -> Vec<Workload> {
     catalogue.plain.set = Set::Response;
     catalogue.plain.job.partitions = 1;
     catalogue.add_response_times();
+    catalogue.all.extend(services::all());
     catalogue.all
 }
 

@@ -1,11 +1,12 @@
 //! What is measured, and choosing among it.
 
 mod catalogue;
+mod services;
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use ottla_bench_job::{Codec, Job, Mode, Style};
+use ottla_bench_job::{Codec, Job, Layer, Mode, Style};
 
 use crate::cluster::Route;
 use crate::results::Metric;
@@ -41,6 +42,7 @@ enum Set {
     Core,
     Extended,
     Response,
+    Services,
 }
 
 impl Workload {
@@ -119,17 +121,24 @@ impl Workload {
             && (self.route, self.topics, job.style) == (Route::Direct, 1, Style::Plain)
             && matches!(job.codec, Codec::None | Codec::Lz4 | Codec::Zstd)
             && !job.group
+            && job.layer.is_none()
             && (job.headers.is_empty() || job.mode == Mode::Consume)
     }
 
     pub(crate) fn compares_size(&self) -> bool {
-        self.job.mode == Mode::Produce && self.job.codec != Codec::None
+        let compresses = self.job.codec != Codec::None || self.compresses_values();
+        self.job.mode == Mode::Produce && compresses
+    }
+
+    pub(crate) fn compresses_values(&self) -> bool {
+        self.job.layer == Some(Layer::CompressedValues)
     }
 
     /// Whether its first run would pay for what the broker's warm-up leaves out.
     pub(crate) fn meets_a_cold_broker(&self) -> bool {
         let opens_many_logs = self.job.mode == Mode::Produce && self.is_wide();
-        self.route == Route::Tls || self.compares_size() || opens_many_logs
+        let decompresses = self.compares_size() && !self.compresses_values();
+        self.route == Route::Tls || decompresses || opens_many_logs
     }
 
     fn answers_to(&self, name: &str) -> bool {
