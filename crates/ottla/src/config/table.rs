@@ -275,7 +275,7 @@ settings! {
         max_request_size(usize) -> usize, "max.request.size" | "message.max.bytes" = "1048576";
         /// How batches are compressed. One that would not shrink is sent as it is.
         compression(Compression) -> Compression, "compression.type" | "compression.codec" = "none";
-        /// The codec's level, or -1 for its default: 6 for gzip, and 1 for zstd.
+        /// The codec's level, or -1 for its default: 4 for gzip, and 1 for zstd.
         compression_level(i32) -> i32, "compression.level" = "-1";
         /// gzip's level, where `compression.level` is -1.
         gzip_level(i32) -> i32, "compression.gzip.level" = "-1";

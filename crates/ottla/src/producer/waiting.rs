@@ -74,7 +74,7 @@ impl SharedTopic {
     pub(super) async fn in_turn<T>(
         &self,
         producer: &Shared,
-        attempt: impl FnMut(Instant) -> Result<T, Blocked>,
+        mut attempt: impl FnMut(Instant) -> Result<T, Blocked>,
     ) -> Result<T> {
         let (since, max_block) = (now(), producer.max_block);
         let mut wait = Wait {
@@ -91,6 +91,10 @@ impl SharedTopic {
         let turn = timeout_at(after(since, patience).into(), self.turnstile.enter());
         if let Ok(_turn) = turn.await {
             coop::consume_budget().await;
+            // Most senders that get here have only queued behind others.
+            if let Ok(value) = attempt(since) {
+                return Ok(value);
+            }
             let attempts = timeout_at(after(since, max_block).into(), wait.persist(attempt));
             if let Ok(result) = attempts.await {
                 return result.map_err(Error::unsent);
