@@ -1,0 +1,51 @@
+//! What went in and what came out, in constant memory.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use anyhow::{Result, ensure};
+use ottla::OwnedRecord;
+
+pub(crate) const KEYS: u8 = 30;
+
+#[derive(Debug, Default)]
+pub(crate) struct Tally(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    counts: Counts,
+    next: BTreeMap<Vec<u8>, u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pub(crate) sent: u64,
+    pub(crate) handled: u64,
+    pub(crate) repeats: u64,
+}
+
+impl Tally {
+    pub(crate) fn counts(&self) -> Counts {
+        self.0.lock().unwrap().counts
+    }
+
+    pub(crate) fn on_sent(&self) {
+        self.0.lock().unwrap().counts.sent += 1;
+    }
+
+    /// Fails if an earlier number of the key has not been handled.
+    pub(crate) fn on_handled(&self, record: &OwnedRecord) -> Result<()> {
+        let number = u64::from_be_bytes(record.value().unwrap_or_default().try_into()?);
+        let State { counts, next } = &mut *self.0.lock().unwrap();
+        let key = record.key().unwrap_or_default();
+        let next = next.entry(key.to_vec()).or_default();
+        ensure!(number <= *next, "key {key:?} has {number} before {next}");
+        if number < *next {
+            counts.repeats += 1;
+        } else {
+            *next += 1;
+            counts.handled += 1;
+        }
+        Ok(())
+    }
+}
