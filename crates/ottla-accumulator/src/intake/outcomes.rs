@@ -119,7 +119,10 @@ impl Intake {
             Some(Outcome::Unknown) => "may not have been written",
             _ => "were not written",
         };
-        if let Some(others) = self
+        if failure.kind() == Kind::Aborted {
+            // The application has asked for that, or hears of it from its commit.
+            tracing::debug!("{count} records {told}: {failure}");
+        } else if let Some(others) = self
             .failure_warnings
             .permit(now.unwrap_or_else(Instant::now))
         {
