@@ -55,6 +55,8 @@ impl Client {
     }
 
     /// An admin client, with connections of its own that its clones share.
+    ///
+    /// It needs the `admin` feature.
     #[cfg(feature = "admin")]
     pub fn admin(&self) -> crate::admin::Admin {
         crate::admin::Admin::new(self)

@@ -12,10 +12,14 @@ use ottla_security::sasl::{self, Credential, Issued, jwt};
 use crate::{BoxError, Config, Secret};
 
 /// A user name and its password, for PLAIN and SCRAM; see [`Config::login_provider`].
+///
+/// It needs the `sasl` feature.
 #[derive(Debug, Clone)]
 pub struct Login(sasl::Password);
 
 /// A bearer token, for OAUTHBEARER; see [`Config::token_provider`].
+///
+/// It needs the `sasl` feature.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Token {
@@ -24,6 +28,8 @@ pub struct Token {
 }
 
 /// An AWS access key, for AWS_MSK_IAM; see [`Config::aws_credentials_provider`].
+///
+/// It needs the `msk-iam` feature.
 #[cfg(feature = "msk-iam")]
 #[derive(Debug, Clone)]
 #[must_use]
@@ -44,6 +50,8 @@ pub(crate) enum OwnProvider {
 impl Config {
     /// Takes the user name and password for PLAIN or SCRAM from `provider`, which is asked for
     /// every login. It runs as a [token provider](Config::token_provider) does.
+    ///
+    /// It needs the `sasl` feature.
     pub fn login_provider<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Login, BoxError>> + Send + 'static,
@@ -53,6 +61,8 @@ impl Config {
     }
 
     /// Takes OAUTHBEARER's tokens from `provider`.
+    ///
+    /// It needs the `sasl` feature.
     ///
     /// It runs on the runtime that calls [`Client::connect`](crate::Client::connect), one call at a
     /// time. A token whose expiry is known serves every connection, and is replaced in the
@@ -81,6 +91,8 @@ impl Config {
     /// Takes the keys for AWS_MSK_IAM from `provider`, instead of from `AWS_ACCESS_KEY_ID`,
     /// `AWS_SECRET_ACCESS_KEY` and `AWS_SESSION_TOKEN`. It runs as a
     /// [token provider](Config::token_provider) does.
+    ///
+    /// It needs the `msk-iam` feature.
     ///
     /// Keep an assumed role's session name the same, or every change of keys costs a reconnection.
     #[cfg(feature = "msk-iam")]

@@ -25,6 +25,8 @@ pub struct Raw;
 pub struct Text;
 
 /// Anything that serde knows, as JSON.
+///
+/// It needs the `json` feature.
 #[cfg(feature = "json")]
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Json;

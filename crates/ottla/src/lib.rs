@@ -40,6 +40,22 @@
 //! [`Consumer::next_event`] shows rebalances too, and [`TransactionalProducer`] ties what is written
 //! to what was read. A [`Worker`] handles many records at once, a [`Table`] follows a compacted topic,
 //! and [`blocking`] serves programs without an async runtime.
+//!
+//! # Features
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `gzip`, `lz4`, `snappy`, `zstd` | yes | The codecs. `zstd-rust` is zstd without a C compiler |
+//! | `tls` | yes | TLS by rustls and ring. `aws-lc-rs` and `graviola` are other cryptography |
+//! | `key-stores` | yes | JKS and PKCS12 stores, and encrypted keys |
+//! | `sasl` | yes | PLAIN, SCRAM and OAUTHBEARER, and credential providers |
+//! | `admin` | yes | The admin client |
+//! | `oidc`, `msk-iam` | | Tokens from OpenID Connect; Amazon MSK's IAM |
+//! | `json` | | JSON keys and values, through serde |
+//! | `metrics` | | Metrics for the `metrics` crate's recorder |
+//! | `opentelemetry-0-33` | | W3C trace context in headers |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "admin")]
 pub mod admin;

@@ -19,6 +19,8 @@ struct Outgoing(Vec<(&'static str, Cow<'static, str>)>);
 impl RecordRef<'_> {
     /// A `process` span for this record, whose parent is the span that sent it. Without a valid
     /// `traceparent` header, its parent is the current span.
+    ///
+    /// It needs the `opentelemetry-0-33` feature.
     pub fn span(&self) -> Span {
         process_span(self.view())
     }
@@ -26,6 +28,8 @@ impl RecordRef<'_> {
 
 impl OwnedRecord {
     /// As [`RecordRef::span`].
+    ///
+    /// It needs the `opentelemetry-0-33` feature.
     pub fn span(&self) -> Span {
         process_span(self.view())
     }

@@ -45,6 +45,8 @@ impl Topic {
 
     /// Makes this handle open a `send` span for each record, as a child of the current span, and
     /// put its W3C trace context in the record's headers.
+    ///
+    /// It needs the `opentelemetry-0-33` feature.
     #[cfg(feature = "opentelemetry-0-33")]
     #[must_use]
     pub fn traced(mut self) -> Self {
@@ -60,6 +62,8 @@ impl TransactionalTopic {
     }
 
     /// As [`Topic::traced`].
+    ///
+    /// It needs the `opentelemetry-0-33` feature.
     #[cfg(feature = "opentelemetry-0-33")]
     #[must_use]
     pub fn traced(self) -> Self {

@@ -25,6 +25,8 @@ const ITERATIONS: RangeInclusive<u32> = 4096..=16_384;
 const SALT_LEN: usize = 32;
 
 /// A user may have a password for each of these. It is displayed as in `sasl.mechanism`.
+///
+/// It needs the `sasl` feature.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum ScramMechanism {
@@ -35,6 +37,8 @@ pub enum ScramMechanism {
 }
 
 /// A password that the cluster stores.
+///
+/// It needs the `sasl` feature.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct ScramCredential {
@@ -47,6 +51,8 @@ pub struct ScramCredential {
 }
 
 /// A password to store. Only a salted hash of it leaves this process.
+///
+/// It needs the `sasl` feature.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct NewScramCredential {
@@ -60,6 +66,8 @@ type Login = (String, ScramMechanism);
 
 impl Admin {
     /// Every user's SCRAM credentials, in order. It needs Kafka 2.7.
+    ///
+    /// It needs the `sasl` feature.
     pub fn list_scram_credentials(&self) -> Call<Result<Vec<ScramCredential>>> {
         self.call(async |session| {
             let request = DescribeUserScramCredentialsRequest::default().with_users(None);
@@ -70,6 +78,8 @@ impl Admin {
 
     /// Creates users, or replaces their passwords. The brokers take a moment to hear of it. It needs
     /// Kafka 2.7.
+    ///
+    /// It needs the `sasl` feature.
     pub fn set_scram_credentials(
         &self,
         credentials: impl IntoIterator<Item = NewScramCredential>,
@@ -87,6 +97,8 @@ impl Admin {
     }
 
     /// Deletes users' passwords. Connections that have logged in stay. It needs Kafka 2.7.
+    ///
+    /// It needs the `sasl` feature.
     pub fn delete_scram_credentials(
         &self,
         credentials: impl IntoIterator<Item = (impl Into<String>, ScramMechanism)>,
