@@ -59,15 +59,51 @@ async fn a_batch_far_over_every_fetch_limit_gets_through(stage: &Stage) -> Resul
     Ok(())
 }
 
+scenario!(a_batch_over_the_largest_reply_is_named_and_stops_only_its_partition);
+async fn a_batch_over_the_largest_reply_is_named_and_stops_only_its_partition(
+    stage: &Stage,
+) -> Result<()> {
+    let topic = stage.topic(12)?;
+    stage.write(&topic, 7, ["x".repeat(900 * KIB)])?;
+    let consumer = reading(stage, &topic).await?;
+    let mut consumer = consumer.max_response_bytes(512 * KIB).build()?;
+    let error = expect_error(&mut consumer).await?;
+    assert_says(&error, "receive.message.max.bytes");
+    assert_eq!(error.partition(), Some(7));
+
+    for partition in (0..12).filter(|partition| *partition != 7) {
+        stage.write(&topic, partition, ["a"])?;
+    }
+    let mut count = 0;
+    while count < 11 {
+        match consumer.poll().await {
+            Ok(records) => count += finish(records).len(),
+            Err(again) => assert_eq!(again.partition(), Some(7)),
+        }
+    }
+    consumer.seek(&Partition::new(&topic, 7), Start::Offset(1))?;
+    stage.write(&topic, 7, ["after"])?;
+    expect_texts(&mut consumer, &["after"]).await
+}
+
 #[test]
-fn a_reply_over_the_largest_size_is_reported_with_its_setting() -> Result<()> {
+fn a_batch_over_the_largest_reply_is_found_among_busy_partitions() -> Result<()> {
     Setup::new().run_embedded(async |stage| {
-        let topic = stage.topic(1)?;
-        fill(stage, (&topic, 0), Codec::None, 1, 2 * MIB)?;
-        let consumer = reading(stage, &topic).await?.max_response_bytes(MIB);
-        let error = within(seconds(5), expect_error(&mut consumer.build()?)).await??;
-        assert_says(&error, "receive.message.max.bytes");
-        Ok(())
+        let topic = stage.topic(40)?;
+        stage.write(&topic, 23, ["x".repeat(900 * KIB)])?;
+        let consumer = reading(stage, &topic).await?;
+        let mut consumer = consumer.max_response_bytes(512 * KIB).build()?;
+        for _ in 0..2000 {
+            for partition in 0..40 {
+                stage.write(&topic, partition, ["a"])?;
+            }
+            match consumer.poll().await {
+                Ok(records) => records.done(),
+                Err(error) if error.partition() == Some(23) => return Ok(()),
+                Err(other) => return Err(other.into()),
+            }
+        }
+        anyhow::bail!("it was never reported")
     })
 }
 

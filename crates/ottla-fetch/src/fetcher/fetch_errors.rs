@@ -9,8 +9,8 @@ use super::fetch_replies::Arrival;
 use super::partition::Obstacle;
 use super::{Fetcher, Output, RETRY_AFTER_REPORT, Slot, Ticket};
 
-/// After this many failures in a row, a reply that cannot be read is no accident. A batch over
-/// `receive.message.max.bytes` would otherwise stop the consumer in silence.
+/// After this many in a row, a reply that cannot be read is no accident. A batch over
+/// `receive.message.max.bytes` would otherwise stop its partition in silence.
 const UNREADABLE_BEFORE_REPORT: u32 = 4;
 
 impl Fetcher {
@@ -28,10 +28,7 @@ impl Fetcher {
         if is_about_session(&failure) && source.failures == 1 {
             return;
         }
-        let is_lasting = match failure.kind() {
-            Kind::Protocol => source.failures >= UNREADABLE_BEFORE_REPORT,
-            _ => !super::may_pass(&failure),
-        };
+        let is_lasting = !super::may_pass(&failure);
         // The partitions return together, or the first would park a fetch without the others.
         let delay = match is_lasting {
             true => RETRY_AFTER_REPORT,
@@ -41,17 +38,35 @@ impl Fetcher {
         self.needs_refresh = true;
 
         let mut is_from_leader = false;
-        for (slot, _) in self.take_awaiting(ticket) {
-            is_from_leader |= !self.return_to_leader(slot, now);
-            if let Some(partition) = self.partitions.get_mut(&slot) {
+        let awaiting = self.take_awaiting(ticket);
+        for (slot, _) in &awaiting {
+            is_from_leader |= !self.return_to_leader(*slot, now);
+            if let Some(partition) = self.partitions.get_mut(slot) {
                 partition.trouble = Some(failure.clone());
+                let is_unreadable = failure.kind() == Kind::Protocol;
+                partition.suspicion = partition.suspicion.saturating_add(is_unreadable.into());
             }
         }
-        if is_lasting && is_from_leader {
-            self.report(failure);
-        } else {
-            tracing::debug!(%failure, "a fetch will be tried again");
+        let is_culprit = |slot| self.partitions[slot].suspicion >= UNREADABLE_BEFORE_REPORT;
+        match &awaiting[..] {
+            _ if is_lasting && is_from_leader => self.report(failure),
+            [(slot, _)] if failure.kind() == Kind::Protocol && is_culprit(slot) => {
+                self.hold_back(*slot, failure, false, now)
+            }
+            _ => tracing::debug!(%failure, "a fetch will be tried again"),
         }
+    }
+
+    /// Narrows a fetch to half of the partitions that are most likely to spoil its reply, and says
+    /// whether there were any. One batch that is too large would otherwise stop them all.
+    pub(super) fn narrow_to_suspects(&self, slots: &mut Vec<Slot>) -> bool {
+        let suspicion = |slot: &Slot| self.partitions[slot].suspicion;
+        let Some(highest @ 1..) = slots.iter().map(suspicion).max() else {
+            return false;
+        };
+        slots.retain(|slot| suspicion(slot) == highest);
+        slots.truncate(slots.len().div_ceil(2));
+        true
     }
 
     pub(super) fn on_partition_error(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use ottla_protocol::messages::FetchResponse;
 use ottla_protocol::messages::fetch_response::{
     FetchableTopicResponse, NodeEndpoint, PartitionData,
@@ -10,7 +11,7 @@ use ottla_protocol::messages::fetch_response::{
 use ottla_protocol::{BrokerId, Code, Failure, TopicName, TopicPartition, after};
 
 use super::insight::Standstill;
-use super::partition::Obstacle;
+use super::partition::{Obstacle, Stream};
 use super::source::Flight;
 use super::{Fetcher, Quantity, Slot, Ticket};
 use crate::chunk::{Aborts, Chunk, Survey};
@@ -51,7 +52,7 @@ impl Fetcher {
                 && partition.take_answer(ticket)
                 && is_answered
             {
-                partition.trouble = None;
+                (partition.trouble, partition.suspicion) = (None, 0);
             }
         }
     }
@@ -127,6 +128,14 @@ impl Fetcher {
         // This also drops a second answer for the same partition.
         if !partition.take_answer(arrival.ticket) {
             return;
+        }
+        // A batch that is too large is left out unless it comes first, which proves nothing.
+        let is_behind = |stream: &Stream| stream.fetched.offset < readable_end;
+        let was_passed_over = *arrival.size > 0
+            && data.records.as_ref().is_none_or(Bytes::is_empty)
+            && partition.stream().is_some_and(is_behind);
+        if !was_passed_over {
+            partition.suspicion = 0;
         }
         if let Some(code) = error {
             return self.on_partition_error(slot, code, &data, arrival);

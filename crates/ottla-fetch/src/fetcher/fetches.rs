@@ -135,7 +135,8 @@ impl Fetcher {
         room.saturating_sub(promised).min(room / brokers)
     }
 
-    fn fetch(&mut self, broker: BrokerId, demand: Demand, max_bytes: usize, now: Instant) {
+    fn fetch(&mut self, broker: BrokerId, mut demand: Demand, max_bytes: usize, now: Instant) {
+        demand.is_partial |= self.narrow_to_suspects(&mut demand.slots);
         let limits = self.settings.limits;
         let max_wait = match demand.is_partial {
             true => limits.fetch_max_wait.min(WAIT_WHILE_PARTIAL),

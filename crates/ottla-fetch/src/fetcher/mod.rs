@@ -342,6 +342,10 @@ impl Fetcher {
     /// and none ever resets the position.
     fn on_failure(&mut self, slot: Slot, failure: Failure, now: Instant) {
         let is_passing = may_pass(&failure);
+        self.hold_back(slot, failure, is_passing, now);
+    }
+
+    fn hold_back(&mut self, slot: Slot, failure: Failure, is_passing: bool, now: Instant) {
         let Some(partition) = self.partitions.get_mut(&slot) else {
             return;
         };

@@ -45,6 +45,8 @@ pub(super) struct Partition {
     pub(super) retry_at: Option<Instant>,
     pub(super) failures: u32,
     pub(super) trouble: Option<Failure>,
+    /// In how many fetches in a row it has been whose replies could not be read.
+    pub(super) suspicion: u32,
     /// Whether its next fetch is worth interrupting a parked one for.
     pub(super) is_eager: bool,
     /// Always hungry, unless it is read through a stream of its own.
@@ -149,6 +151,7 @@ impl Partition {
             retry_at: None,
             failures: 0,
             trouble: None,
+            suspicion: 0,
             is_eager: true,
             appetite: Appetite::Hungry,
         }
