@@ -64,16 +64,14 @@ fn check_each_once_in_order(kafka: &Kafka, topic: &str, sent: u64) -> Result<()>
 /// Connections open as leaders move, so the levels vary. A leak would outgrow that.
 fn check_flat(samples: &[Sample]) -> Result<()> {
     let (early, late) = samples.split_at(samples.len() / 2);
-    let levels: [(_, fn(&Sample) -> u64); 3] = [
-        ("resident KiB", |sample| sample.resident_kib),
-        ("tasks", |sample| sample.tasks),
-        ("descriptors", |sample| sample.descriptors),
-    ];
-    for (name, level) in levels {
+    let check = |name: &str, level: fn(&Sample) -> u64| {
         let peak = |samples: &[Sample]| samples.iter().map(level).max().unwrap_or(0);
         let (early, late) = (peak(early), peak(late));
         eprintln!("{name}: at most {early} in the first half, and {late} in the second");
         ensure!(late <= early + early / 2, "{name}: {early}, then {late}");
-    }
-    Ok(())
+        Ok(())
+    };
+    check("resident KiB", |sample| sample.resident_kib)?;
+    check("tasks", |sample| sample.tasks)?;
+    check("descriptors", |sample| sample.descriptors)
 }

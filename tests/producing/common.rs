@@ -2,12 +2,12 @@
 
 use std::fmt::Debug;
 use std::ops::Range;
-use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use ottla::{Client, Delivery, Error, ErrorKind, Outcome, Producer, Record, Topic};
 use ottla_testkit::{Action, Api, Cluster, ErrorCode, Fault, When};
 use ottla_tests::{Result, Setup, Stage};
+pub(crate) use ottla_tests::{millis, seconds};
 
 pub(crate) type Settings<'a> = &'a [(&'a str, &'a str)];
 
@@ -100,14 +100,6 @@ pub(crate) fn text(len: usize, seed: u64) -> String {
     let mut text: String = (0..len * 3 / 4).map(|_| rng.alphanumeric()).collect();
     text.push_str(&"-".repeat(len - text.len()));
     text
-}
-
-pub(crate) fn millis(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
-
-pub(crate) fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count)
 }
 
 pub(crate) fn produce() -> When {

@@ -68,7 +68,7 @@ async fn a_batch_over_the_largest_reply_is_named_and_stops_only_its_partition(
     let consumer = reading(stage, &topic).await?;
     let mut consumer = consumer.max_response_bytes(512 * KIB).build()?;
     let error = expect_error(&mut consumer).await?;
-    assert_says(&error, "receive.message.max.bytes");
+    assert_mentions(&error, "receive.message.max.bytes");
     assert_eq!(error.partition(), Some(7));
 
     for partition in (0..12).filter(|partition| *partition != 7) {
@@ -149,8 +149,8 @@ fn a_bad_batch_stops_only_its_partition(bad: &[u8], kind: ErrorKind, words: &str
                 (error.kind(), error.partition(), error.offset()),
                 (kind, Some(0), Some(2))
             );
-            assert_says(&error, &format!("offset 2 of {topic}-0"));
-            assert_says(&error, words);
+            assert_mentions(&error, &format!("offset 2 of {topic}-0"));
+            assert_mentions(&error, words);
             stage.write(&topic, 1, [round])?;
             within(millis(10), expect_offsets(&mut consumer, [round])).await??;
             assert!(consumer.poll().within(seconds(4)).await?.is_none());
@@ -241,7 +241,7 @@ fn real_topics_in_formats_0_and_1_are_refused_by_name() -> Result<()> {
                 (error.kind(), error.offset()),
                 (ErrorKind::Unsupported, Some(0))
             );
-            assert_says(&error, format);
+            assert_mentions(&error, format);
         }
         Ok(())
     })

@@ -53,7 +53,7 @@ async fn the_limits_of_a_poll_can_change_and_never_leave_it_empty(stage: &Stage)
 
     let refusal = consumer.set_max_poll_records(0).unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::Config);
-    assert_says(&refusal, "max.poll.records");
+    assert_mentions(&refusal, "max.poll.records");
     expect_offsets(&mut consumer, 511..1000).await
 }
 

@@ -72,8 +72,8 @@ async fn without_a_policy_a_position_out_of_range_is_an_error_until_a_seek(
                 (error.kind(), error.offset()),
                 (ErrorKind::Position, Some(offset))
             );
-            assert_says(&error, words);
-            assert_says(&error, "auto.offset.reset");
+            assert_mentions(&error, words);
+            assert_mentions(&error, "auto.offset.reset");
             assert_eq!(consumer.position(&partition).await?, offset);
             consumer.seek(&partition, Start::Earliest)?;
             expect_offsets(&mut consumer, 4..10).await?;
@@ -92,7 +92,7 @@ async fn with_nothing_committed_the_start_is_the_earliest_unless_the_policy_is_n
 
     let policy = Some(OffsetReset::None);
     let mut consumer = consumer_at(stage, &partition, Start::Committed, policy).await?;
-    assert_says(&expect_error(&mut consumer).await?, "nothing is committed");
+    assert_mentions(&expect_error(&mut consumer).await?, "nothing is committed");
     Ok(())
 }
 
@@ -124,7 +124,7 @@ fn what_was_fetched_before_retention_passed_it_is_still_delivered() -> Result<()
         stage.delete_records(&topic, 0, 8)?;
         tokio::time::sleep(seconds(2)).await;
         expect_offsets(&mut consumer, 1..3).await?;
-        assert_says(
+        assert_mentions(
             &expect_error(&mut consumer).await?,
             "5 offsets were deleted",
         );

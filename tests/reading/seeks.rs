@@ -135,9 +135,9 @@ fn a_seek_that_cannot_be_is_an_error() -> Result<()> {
         let mut consumer = reading(stage, &topic).await?.build()?;
         expect_offsets(&mut consumer, [0]).await?;
         let foreign = consumer.seek(&Partition::new(&topic, 1), Start::Earliest);
-        assert_says(&foreign.unwrap_err(), "is not assigned");
+        assert_mentions(&foreign.unwrap_err(), "is not assigned");
         let negative = consumer.seek(&partition, Start::Offset(-1));
-        assert_says(&negative.unwrap_err(), "cannot be negative");
+        assert_mentions(&negative.unwrap_err(), "cannot be negative");
 
         consumer.seek(&partition, Start::Offset(i64::MAX))?;
         assert_eq!(

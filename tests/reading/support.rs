@@ -9,18 +9,11 @@ use ottla::{
 };
 use ottla_records::{BodyWriter, Codec, Header, NewRecord};
 use ottla_tests::{Result, Stage};
+pub(crate) use ottla_tests::{assert_mentions, millis, seconds};
 use tokio::time::sleep;
 
 pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
-
-pub(crate) fn millis(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
-
-pub(crate) fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count)
-}
 
 /// A topic whose one partition holds these numbers, in one write.
 pub(crate) fn numbered(stage: &Stage, numbers: Range<i64>) -> Result<(String, Partition)> {
@@ -116,11 +109,6 @@ pub(crate) async fn expect_reset(consumer: &mut Consumer) -> Result<Reset> {
         Event::Reset(reset) => Ok(reset),
         other => bail!("{other:?} came, and not a reset"),
     }
-}
-
-#[track_caller]
-pub(crate) fn assert_says(error: &Error, words: &str) {
-    assert!(error.to_string().contains(words), "{error}");
 }
 
 pub(crate) async fn read_to_end(reader: &mut Reader) -> Result<Vec<OwnedRecord>> {

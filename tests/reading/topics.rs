@@ -127,7 +127,7 @@ fn a_denied_topic_is_reported_and_read_once_it_is_allowed() -> Result<()> {
         for consumer in [&mut running, &mut starting] {
             let error = within(seconds(1), expect_error(consumer)).await??;
             assert_eq!(error.kind(), ErrorKind::Authorization);
-            assert_says(&error, "ACLs");
+            assert_mentions(&error, "ACLs");
         }
         cluster.allow_all();
         expect_offsets(&mut starting, [0]).await

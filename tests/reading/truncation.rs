@@ -37,7 +37,7 @@ async fn truncation_is_found(
         (error.kind(), error.offset()),
         (ErrorKind::Position, Some(3))
     );
-    assert_says(&error, "truncated to offset 3");
+    assert_mentions(&error, "truncated to offset 3");
     strict.seek(&Partition::new(topic, 0), Start::Offset(3))?;
     expect_texts(&mut strict, &REGROWN).await
 }
@@ -138,7 +138,7 @@ fn a_committed_offset_is_checked_by_the_next_consumer() -> Result<()> {
         stage.cluster().truncate(&topic, 0, 3);
         stage.write(&topic, 0, REGROWN)?;
         let error = expect_error(&mut consumer.build()?).await?;
-        assert_says(&error, "truncated to offset 3");
+        assert_mentions(&error, "truncated to offset 3");
         Ok(())
     })
 }

@@ -198,7 +198,7 @@ async fn a_close_without_close_notify_loses_and_repeats_nothing() -> Result<()> 
 
 #[tokio::test(start_paused = true)]
 async fn new_connections_use_rotated_files_and_outlast_a_half_done_rotation() -> Result<()> {
-    let logs = Logs::collect();
+    let logs = Logs::collect_all();
     let gateway = Gateway::new(1);
     present(&gateway, "ca", &names(&gateway))?;
     PKI.issue("before", "ca", "")?;

@@ -61,7 +61,7 @@ async fn pipelined_sends_parked_fetches_and_slow_joins_outlast_short_sessions() 
 
 #[tokio::test(start_paused = true)]
 async fn a_password_that_reaches_the_client_late_fails_no_record_and_no_poll() -> Result<()> {
-    let logs = Logs::collect();
+    let logs = Logs::collect_all();
     let (gateway, config) = gateway_and_config()?;
     gateway.state().session_lifetime = Some(3 * SECOND);
     let known_from = Instant::now() + 9 * SECOND;

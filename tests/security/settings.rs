@@ -67,7 +67,7 @@ async fn each_mistake_is_named_and_shows_no_secret() -> Result<()> {
 
 #[tokio::test(start_paused = true)]
 async fn a_forgotten_protocol_does_not_mean_plaintext() -> Result<()> {
-    let logs = Logs::collect();
+    let logs = Logs::collect_all();
     let gateway = Gateway::new(1);
     for name in [
         "ssl.truststore.location",

@@ -1,12 +1,12 @@
 //! What the tests share.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ottla::{Client, Compression, Config, Consumer, Error, ErrorKind, Record};
 use ottla_rig::{Kafka, Pki, Secured};
+pub(crate) use ottla_rig::{Logs, unique};
 use tokio::time::timeout;
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
@@ -42,11 +42,6 @@ pub(crate) fn real(listener: Secured) -> Result<Config> {
         Secured::SaslPlaintext => Ok(config),
         _ => with(config, "ssl.ca.location=@ca.pem"),
     }
-}
-
-pub(crate) fn unique(prefix: &str) -> String {
-    static NEXT: AtomicUsize = AtomicUsize::new(1);
-    format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// Writes a record of many TLS records' length and a compressed one, and reads them in a group.
@@ -97,40 +92,4 @@ pub(crate) async fn assert_refused(config: Config, kind: ErrorKind, words: &[&st
         );
     }
     error
-}
-
-/// Everything that is logged on this thread, at any level, while it lives.
-pub(crate) struct Logs {
-    text: Text,
-    _collecting: tracing::subscriber::DefaultGuard,
-}
-
-#[derive(Clone, Default)]
-struct Text(Arc<Mutex<Vec<u8>>>);
-
-impl Logs {
-    pub(crate) fn collect() -> Self {
-        let text = Text::default();
-        let writer = text.clone();
-        let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-        let subscriber = subscriber.with_writer(move || writer.clone()).finish();
-        Self {
-            text,
-            _collecting: tracing::subscriber::set_default(subscriber),
-        }
-    }
-
-    pub(crate) fn text(&self) -> String {
-        String::from_utf8_lossy(&self.text.0.lock().unwrap()).into_owned()
-    }
-}
-
-impl std::io::Write for Text {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
 }

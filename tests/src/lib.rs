@@ -4,7 +4,6 @@
 //! [`Setup`]: one in memory on a paused clock, and an ignored one on real brokers.
 
 mod checks;
-mod logs;
 #[cfg(doctest)]
 mod manual;
 mod seeds;
@@ -12,9 +11,8 @@ mod setup;
 mod stage;
 
 pub use anyhow::Result;
-pub use checks::{assert_says, eventually, millis, seconds};
-pub use logs::Logs;
-pub use ottla_rig::Version;
+pub use checks::{assert_mentions, assert_says, eventually, millis, seconds, settles_on};
+pub use ottla_rig::{Logs, Version};
 pub use seeds::seeds;
 pub use setup::Setup;
 pub use stage::{LostReplies, Stage, Stored};

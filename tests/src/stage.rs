@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Context;
 use ottla::{Client, Config};
-use ottla_rig::{Afterwards, ApiKey, Injection, Isolation, Kafka, NewRecord, NewTopic, Rule};
+use ottla_rig::{
+    Afterwards, ApiKey, Injection, Isolation, Kafka, NewRecord, NewTopic, Rule, unique,
+};
 use ottla_testkit::{Action, Api, Cluster, When};
 use tokio::task::block_in_place;
 
@@ -376,9 +377,4 @@ impl From<ottla_rig::Record> for Stored {
                 .collect(),
         }
     }
-}
-
-fn unique(prefix: &str) -> String {
-    static NEXT: AtomicUsize = AtomicUsize::new(1);
-    format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }

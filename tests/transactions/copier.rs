@@ -9,7 +9,7 @@ use ottla_tests::{Result, Stage};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use crate::support::{Ownership, SECOND, eventually};
+use crate::support::{Ownership, SECOND, settles_on};
 
 // The names are fixed, since they choose the coordinators and a seed must repeat.
 const INPUT: &str = "input";
@@ -61,13 +61,13 @@ impl Job {
     pub(crate) async fn check(&self, stage: &Stage, count: i32) -> Result<()> {
         let mut expected: Vec<_> = (0..count).collect();
         expected.sort_by_key(|number| number % PARTITIONS);
-        let compare = || {
+        let compare = async || {
             let values = stage.values(OUTPUT)?;
             let mut pairs = values.iter().cloned().zip(expected.iter().copied());
             let first_difference = pairs.find(|(value, number)| *value != number.to_string());
             Ok((values.len(), first_difference))
         };
-        eventually((expected.len(), None), compare).await
+        settles_on((expected.len(), None), compare).await
     }
 
     /// Copies, and starts again after the errors that faults may cause. It gives any other.

@@ -99,7 +99,7 @@ fn a_record_that_reaches_a_real_broker_after_its_abort_is_not_committed() -> Res
         let late = stage.kafka().inject(rule);
         let transaction = writer.producer.begin().await?;
         transaction.send(&writer.topic, Record::new("late")).await?;
-        eventually(1, || Ok(late.fired())).await?;
+        settles_on(1, async || Ok(late.fired())).await?;
         transaction.abort().await?;
 
         // A broker that refuses the record leaves nothing to wait for.

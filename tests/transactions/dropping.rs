@@ -114,7 +114,7 @@ fn a_dropped_close_lets_the_last_commit_finish() -> Result<()> {
         let mut writer = Writer::new(stage).await?;
         cut_short(Some(0), writer.write("a").await?.commit()).await;
         let ended = cut_short(waits, writer.producer.close()).await;
-        eventually(["a"], || stage.values(writer.topic.name())).await?;
+        settles_on(["a"], async || stage.values(writer.topic.name())).await?;
         Ok(ended.is_some())
     })
 }
@@ -125,7 +125,7 @@ fn a_dropped_start_leaves_no_connection() -> Result<()> {
         let producer = stage.client().await?.producer();
         let start = producer.transactional(stage.name("id"));
         let has_started = cut_short(waits, start).await.is_some();
-        eventually(0, || Ok(stage.cluster().open_connections())).await?;
+        settles_on(0, async || Ok(stage.cluster().open_connections())).await?;
         Ok(has_started)
     })
 }
@@ -190,7 +190,7 @@ async fn a_producer_that_is_dropped_in_a_transaction_aborts_it(stage: &Stage) ->
         drop(writer.producer);
         // Readers get no further than an open transaction.
         stage.write(writer.topic.name(), 0, ["behind"])?;
-        eventually(["behind"], || stage.values(writer.topic.name())).await?;
+        settles_on(["behind"], async || stage.values(writer.topic.name())).await?;
     }
     Ok(())
 }

@@ -33,7 +33,7 @@ async fn a_commit_spans_topics_and_partitions(stage: &Stage) -> Result<()> {
     assert!(stage.values(wide.name())?.is_empty());
     transaction.commit().await?;
 
-    eventually(["wide"; 3], || stage.values(wide.name())).await?;
+    settles_on(["wide"; 3], async || stage.values(wide.name())).await?;
     writer.expect(stage, &["narrow"]).await
 }
 
@@ -207,7 +207,7 @@ async fn a_time_out_above_the_brokers_limit_is_refused_by_name(stage: &Stage) ->
     let producer = producer.transaction_timeout(1000 * SECOND);
     let error = producer.transactional(stage.name("id")).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Config);
-    assert_says(&error, "transaction.max.timeout.ms");
+    assert_mentions(&error, "transaction.max.timeout.ms");
     Ok(())
 }
 

@@ -32,7 +32,7 @@ async fn a_failed_record_fails_the_commit_whether_or_not_it_was_awaited(
         transaction.send(&topic, Record::new("after")).await?;
         let error = transaction.commit().await.unwrap_err();
         assert_eq!(error.outcome(), Some(Outcome::NotWritten));
-        assert_says(&error, "max.message.bytes");
+        assert_mentions(&error, "max.message.bytes");
         // A loop that goes on after `aborted()` would meet this record for ever.
         assert_eq!(error.kind(), ErrorKind::RecordTooLarge);
         writer.commit("yes").await?;
@@ -52,7 +52,7 @@ async fn a_gap_in_the_sequence_stops_the_producer_on_a_broker_that_cannot_raise_
     writer.commit(&"x".repeat(3000)).await.unwrap_err();
     let error = writer.producer.begin().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
-    assert_says(&error, "Kafka 2.5");
+    assert_mentions(&error, "Kafka 2.5");
     writer.expect(stage, &["yes"]).await
 }
 
@@ -64,7 +64,7 @@ async fn a_split_batch_commits_whole(stage: &Stage) -> Result<()> {
     let transaction = writer.producer.begin().await?;
     transaction.send_all(&writer.topic, &records).await?;
     transaction.commit().await?;
-    eventually(&values[..], || stage.values(writer.topic.name())).await
+    settles_on(&values[..], async || stage.values(writer.topic.name())).await
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_record_that_was_never_queued_fails_the_commit() -> Result<()> {
             let record = Record::new("no").partition(partition);
             let unsent = transaction.send(topic, record).await.unwrap_err();
             let error = transaction.commit().await.unwrap_err();
-            assert_says(&error, &unsent.to_string());
+            assert_mentions(&error, &unsent.to_string());
         }
         writer.commit("yes").await?;
         writer.expect(stage, &["yes"]).await
@@ -97,7 +97,7 @@ fn a_record_that_times_out_fails_the_commit() -> Result<()> {
         fault.remove();
         let error = transaction.commit().await.unwrap_err();
         assert!(error.aborted());
-        assert_says(&error, "delivery.timeout.ms");
+        assert_mentions(&error, "delivery.timeout.ms");
         writer.commit("yes").await?;
         writer.expect(stage, &["yes"]).await
     })
@@ -110,7 +110,7 @@ fn a_commit_that_cannot_flush_in_time_is_aborted() -> Result<()> {
         let fault = cut_off(stage, Api::Produce);
         let error = writer.commit("no").await.unwrap_err();
         assert!(error.aborted());
-        assert_says(&error, "max.block.ms");
+        assert_mentions(&error, "max.block.ms");
         fault.remove();
         writer.commit("yes").await?;
         writer.expect(stage, &["yes"]).await

@@ -72,9 +72,9 @@ async fn commit_too_late(stage: &Stage) -> Result<(Writer, Error)> {
     let transaction = writer.write("late").await?;
     // Readers get no further than the open transaction.
     stage.write(topic.name(), 0, ["behind"])?;
-    eventually(["behind"], || stage.values(topic.name())).await?;
+    settles_on(["behind"], async || stage.values(topic.name())).await?;
     let error = transaction.commit().await.unwrap_err();
-    assert_says(&error, "transaction.timeout.ms");
+    assert_mentions(&error, "transaction.timeout.ms");
     Ok((writer, error))
 }
 

@@ -66,7 +66,7 @@ async fn a_member_is_told_which_broker_its_offsets_need(stage: &Stage) -> Result
     let error = transaction.commit().await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     assert_eq!(error.outcome(), Some(Outcome::NotWritten));
-    assert_says(&error, "Kafka 2.5");
+    assert_mentions(&error, "Kafka 2.5");
     writer.commit("plain").await?;
     writer.expect(stage, &["plain"]).await
 }
@@ -169,7 +169,7 @@ fn a_commit_cannot_pass_records_that_are_held_outside_it() -> Result<()> {
         let mut consumer = input.consumer(stage, Ownership::Classic).await?;
         let held = next(&mut consumer, "a").await?;
         let transaction = writer.copy(next(&mut consumer, "b").await?).await?;
-        assert_says(&transaction.commit().await.unwrap_err(), "offset 0");
+        assert_mentions(&transaction.commit().await.unwrap_err(), "offset 0");
 
         held.done();
         let records = next(&mut consumer, "b").await?;

@@ -9,7 +9,7 @@ use ottla::{
 };
 use ottla_testkit::{Action, Api, ErrorCode, Fault, When};
 use ottla_tests::{Result, Setup, Stage, Version};
-use tokio::time::{Instant, sleep};
+pub(crate) use ottla_tests::{assert_mentions, settles_on};
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -97,7 +97,7 @@ impl Writer {
 
     /// Asserts that readers get exactly these values.
     pub(crate) async fn expect(&self, stage: &Stage, values: &[&str]) -> Result<()> {
-        eventually(values, || stage.values(self.topic.name())).await
+        settles_on(values, async || stage.values(self.topic.name())).await
     }
 }
 
@@ -145,8 +145,8 @@ impl Input {
     }
 
     pub(crate) async fn expect_committed(&self, stage: &Stage, offset: i64) -> Result<()> {
-        let committed = || Ok(stage.committed(&self.group, &self.topic)?.remove(&0));
-        eventually(Some(offset), committed).await
+        let committed = async || Ok(stage.committed(&self.group, &self.topic)?.remove(&0));
+        settles_on(Some(offset), committed).await
     }
 }
 
@@ -159,22 +159,6 @@ pub(crate) async fn next(consumer: &mut Consumer, value: &str) -> Result<Records
     Ok(records)
 }
 
-/// Waits for what follows an answer, such as the markers of a commit.
-pub(crate) async fn eventually<E: Debug, F: Debug + PartialEq<E>>(
-    expected: E,
-    mut look: impl FnMut() -> Result<F>,
-) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let found = look()?;
-        if found == expected {
-            return Ok(());
-        }
-        anyhow::ensure!(Instant::now() < deadline, "{found:?} is not {expected:?}");
-        sleep(SECOND / 20).await;
-    }
-}
-
 /// Answers the next request of this kind with an error.
 pub(crate) fn refuse(stage: &Stage, api: Api, code: ErrorCode) -> Fault {
     let cluster = stage.cluster();
@@ -185,9 +169,4 @@ pub(crate) fn refuse(stage: &Stage, api: Api, code: ErrorCode) -> Fault {
 pub(crate) fn cut_off(stage: &Stage, api: Api) -> Fault {
     let cluster = stage.cluster();
     cluster.inject(When::request(api).always(), Action::Close)
-}
-
-#[track_caller]
-pub(crate) fn assert_says(error: &ottla::Error, text: &str) {
-    assert!(error.to_string().contains(text), "{error:?} lacks {text:?}");
 }

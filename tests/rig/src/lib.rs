@@ -32,6 +32,7 @@
 mod cache;
 mod java;
 mod kafka;
+mod logs;
 mod loopback;
 mod pki;
 mod process;
@@ -45,9 +46,10 @@ pub use anyhow::{Error, Result};
 pub use java::class_path;
 
 pub use kafka::{Broker, Kafka, KafkaBuilder, PASSWORD, Secured, TransactionVersion, USERNAME};
+pub use logs::Logs;
 pub use pki::Pki;
 pub use proxy::{Afterwards, ApiKey, Fault, Injection, Proxy, Rule};
-pub use sync::wait_for;
+pub use sync::{unique, wait_for};
 pub use tool::{RunningTool, Tool};
 pub use version::Version;
 pub use witness::{

@@ -20,9 +20,17 @@ struct Text(Arc<Mutex<String>>);
 impl Logs {
     /// Collects until this is dropped.
     pub fn collect() -> Self {
+        Self::at(EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn")))
+    }
+
+    /// Collects every level, for a check that something is never logged.
+    pub fn collect_all() -> Self {
+        Self::at(EnvFilter::new("trace"))
+    }
+
+    fn at(filter: EnvFilter) -> Self {
         let text = Text::default();
         let writer = text.clone();
-        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
         let subscriber = tracing_subscriber::fmt()
             .with_env_filter(filter)
             .with_writer(move || writer.clone());
