@@ -12,7 +12,6 @@ use ottla_tests::{Result, Setup, Stage, Version};
 pub(crate) use ottla_tests::{assert_mentions, settles_on};
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) fn version_1() -> Setup {
     version_2().old_transactions()
