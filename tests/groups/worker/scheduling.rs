@@ -1,6 +1,6 @@
 //! What runs at once, what waits, and how much is in hand.
 
-use ottla::{ErrorKind, Order};
+use ottla::{ErrorKind, Order, Start};
 use tokio::time::Instant;
 
 use super::*;
@@ -163,5 +163,39 @@ async fn a_limit_of_zero_is_refused_by_name(group: &Group<'_>) -> Result<()> {
     let worker = worker(group).await?.concurrency(0);
     let error = worker.run(async |_| anyhow::Ok(())).await.unwrap_err();
     assert_says(&error, ErrorKind::Config, &["concurrency"]);
+    Ok(())
+}
+
+embedded!(a_stuck_partition_that_has_passed_the_memory_limit_stops_no_other: classic);
+async fn a_stuck_partition_that_has_passed_the_memory_limit_stops_no_other(
+    group: &Group<'_>,
+) -> Result<()> {
+    group.stage.write(&group.topic, 0, ["x".repeat(200_000)])?;
+    let journal = Journal::default();
+    let time = |record: &OwnedRecord| match record.partition() {
+        0 => FOR_EVER,
+        _ => millis(1),
+    };
+    let _running = journal.start(worker(group).await?.max_bytes(100_000), time);
+    sleep(seconds(10)).await;
+    group.write(1, 3000)?;
+    journal.wait_for(3000).await
+}
+
+embedded!(the_largest_and_the_smallest_limits_work: classic);
+async fn the_largest_and_the_smallest_limits_work(group: &Group<'_>) -> Result<()> {
+    write_keys(group, 0, with_hot_key(1000, 3)).await?;
+    write_keys(group, 1, with_hot_key(1000, 1)).await?;
+    for (count, time) in [(1, Duration::ZERO), (usize::MAX, Duration::MAX)] {
+        let consumer = group.stage.client().await?.consumer();
+        let consumer = consumer.assign_topic(&group.topic, Start::Earliest);
+        let worker = consumer.build()?.worker().concurrency(count);
+        let worker = worker.max_bytes(count).max_ahead(count as u64);
+        let journal = Journal::default();
+        let running = journal.start(worker.max_drain(time), |_| millis(1));
+        journal.wait_for(2000).await?;
+        running.stop().await?;
+        journal.assert_each_once_in_key_order(2000);
+    }
     Ok(())
 }

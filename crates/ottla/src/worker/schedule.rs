@@ -95,7 +95,7 @@ impl Schedule {
     }
 
     /// Ready when a lane should be given more records. It may hold as much memory as is left for
-    /// the others, so that one that is stuck cannot stop them.
+    /// the others, and always one poll, so that those that are stuck cannot stop it.
     pub(super) fn poll_hungry(&mut self, tenure: Tenure, cx: &mut Context<'_>) -> Poll<()> {
         let lane = self.lanes.get_mut(&tenure);
         let Some(lane) = lane.filter(|lane| !lane.track.has_ended()) else {
@@ -104,7 +104,7 @@ impl Schedule {
         let waker = cx.waker().clone();
         if lane.track.incoming() >= REFILL_BELOW {
             lane.feeder = Some(waker);
-        } else if lane.bytes >= self.limits.max_bytes.saturating_sub(self.bytes) {
+        } else if lane.bytes > self.limits.max_bytes.saturating_sub(self.bytes) {
             self.blocked.insert(lane.partition.clone(), waker);
         } else {
             return Poll::Ready(());
@@ -161,8 +161,13 @@ impl Schedule {
         lane.bytes -= ticket.bytes;
         self.bytes -= ticket.bytes;
         self.bytes_freed += ticket.bytes;
-        let (is_empty, has_ended) = (lane.bytes == 0, lane.track.has_ended());
-        if is_empty || self.bytes_freed >= self.limits.max_bytes / MEMORY_STEPS {
+        if lane.bytes == 0
+            && let Some(feeder) = self.blocked.remove(&lane.partition)
+        {
+            feeder.wake();
+        }
+        let has_ended = lane.track.has_ended();
+        if self.bytes_freed >= self.limits.max_bytes / MEMORY_STEPS {
             self.wake_blocked();
         }
         if has_ended {
