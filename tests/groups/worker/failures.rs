@@ -6,7 +6,7 @@ use std::io;
 use anyhow::Context;
 use ottla::{ErrorKind, Reject, Stop, Topic};
 use ottla_tests::{Logs, Stored};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::*;
 
@@ -222,5 +222,44 @@ async fn a_partition_that_cannot_be_read_stops_the_worker(group: &Group<'_>) -> 
     let run = worker(group).await?.run(async |_| anyhow::Ok(()));
     assert_says(&run.await.unwrap_err(), ErrorKind::Corrupt, &["offset 5"]);
     assert!(group.committed(0)? <= Some(5));
+    Ok(())
+}
+
+embedded!(a_record_that_keeps_failing_holds_up_no_shutdown: classic);
+async fn a_record_that_keeps_failing_holds_up_no_shutdown(group: &Group<'_>) -> Result<()> {
+    write_keys(group, 0, ["fine", "down", "down", "fine"]).await?;
+    for backoff in [millis(100), Duration::MAX] {
+        let (calls, dead) = (Calls::default(), dead_letters(group).await?);
+        let seen = calls.clone();
+        let handler = move |record: OwnedRecord| {
+            seen.note(&record);
+            async move { (record.offset() != 1).then_some(()).ok_or("it is down") }
+        };
+        let worker = worker(group).await?.dead_letter(dead.clone());
+        let worker = worker.attempts(u32::MAX).backoff(backoff, seconds(10));
+        let run = worker.until(sleep(seconds(60))).run(handler);
+        timeout(seconds(62), run).await??;
+
+        assert!(!calls.0.lock().unwrap().contains_key(&2), "out of order");
+        assert_eq!(group.committed(0)?, Some(1));
+        assert_eq!(group.stage.read(dead.name())?, []);
+    }
+    Ok(())
+}
+
+embedded!(a_shutdown_waits_for_a_few_quick_attempts: classic);
+async fn a_shutdown_waits_for_a_few_quick_attempts(group: &Group<'_>) -> Result<()> {
+    write_keys(group, 0, ["flaky", "fine"]).await?;
+    let calls = Calls::default();
+    let handler = move |record: OwnedRecord| {
+        let fails = calls.note(&record) < 3 && record.offset() == 0;
+        async move {
+            sleep(seconds(20)).await;
+            (!fails).then_some(()).ok_or("not yet")
+        }
+    };
+    let worker = worker(group).await?.until(sleep(seconds(10)));
+    worker.run(handler).await?;
+    assert_eq!(group.committed(0)?, Some(2));
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Mutex;
 use std::task::Poll;
+use std::time::Duration;
 
 use fastrand::Rng;
 use ottla_connection::now;
@@ -16,6 +17,9 @@ use tokio::time::sleep;
 use super::dead_letter::DeadLetter;
 use super::verdict::Verdict;
 use crate::{BoxError, Consumer, Error, OwnedRecord, Result, Topic};
+
+/// A back-off is slept in steps, so that a long one ends when its record is no longer wanted.
+const BACKOFF_STEP: Duration = Duration::from_secs(1);
 
 /// The application's handler, with its error boxed.
 pub(super) trait Handler: Send + Sync + 'static {
@@ -34,7 +38,7 @@ pub(super) struct Attempts {
 
 pub(super) enum Handled {
     Done,
-    /// It has failed, and meanwhile has become its partition's next owner's.
+    /// It has failed, and is left to its partition's next owner.
     Unwanted,
 }
 
@@ -51,38 +55,44 @@ impl Attempts {
         }
     }
 
-    /// An error stops the worker.
+    /// An error stops the worker. `is_wanted` is told how long the record's back-offs have taken.
     pub(super) async fn handle(
         &self,
         handler: &impl Handler,
         record: OwnedRecord,
-        is_wanted: impl Fn() -> bool,
+        is_wanted: impl Fn(Duration) -> bool,
     ) -> Result<Handled> {
-        let mut attempts = 0;
-        while attempts == 0 || is_wanted() {
+        let (mut attempts, mut waited) = (0, Duration::ZERO);
+        while attempts == 0 || is_wanted(waited) {
             attempts += 1;
             let Err(error) = without_panic(async { handler.handle(record.clone()).await }).await
             else {
                 return Ok(Handled::Done);
             };
-            match Verdict::of(&error) {
+            let until = match Verdict::of(&error) {
                 Verdict::Stop => return Err(stopped_at(&record, "the handler stopped", error)),
-                _ if !is_wanted() => {}
-                Verdict::Retry if attempts < self.most => self.wait(&record, attempts, error).await,
+                _ if !is_wanted(Duration::ZERO) => break,
+                Verdict::Retry if attempts < self.most => {
+                    waited + self.back_off(&record, attempts, error)
+                }
                 // Boxed, or every runner would carry the room for it.
                 _ => return Box::pin(self.give_up(&record, attempts, error)).await,
+            };
+            while waited < until && is_wanted(waited) {
+                let step = (until - waited).min(BACKOFF_STEP);
+                sleep(step).await;
+                waited += step;
             }
         }
         Ok(Handled::Unwanted)
     }
 
-    async fn wait(&self, record: &OwnedRecord, attempts: u32, error: BoxError) {
+    fn back_off(&self, record: &OwnedRecord, attempts: u32, error: BoxError) -> Duration {
         if let Some(others) = self.retried.permit(now()) {
             let place = record.view();
             tracing::warn!("the handler failed on {place}, and will try again: {error}{others}");
         }
-        let delay = self.backoff.delay(attempts, &mut lock(&self.rng));
-        sleep(delay).await;
+        self.backoff.delay(attempts, &mut lock(&self.rng))
     }
 
     async fn give_up(

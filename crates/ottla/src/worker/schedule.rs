@@ -184,10 +184,10 @@ impl Schedule {
         self.free_slots > 0 && !self.turns.is_empty()
     }
 
-    /// Whether a running record is still worth another attempt.
-    pub(super) fn wants(&self, tenure: Tenure, ticket: Ticket) -> bool {
+    /// As [`Track::wants`].
+    pub(super) fn wants(&self, tenure: Tenure, ticket: Ticket, waited: Duration) -> bool {
         let lane = self.lanes.get(&tenure);
-        lane.is_some_and(|lane| lane.track.wants(ticket))
+        lane.is_some_and(|lane| lane.track.wants(ticket, waited))
     }
 
     /// Ends a tenure, whose records `end` cuts short.

@@ -13,7 +13,7 @@ use super::Worker;
 use super::attempts::{Attempts, Handled, Handler};
 use super::feeder::feed;
 use super::schedule::{Item, Schedule, Tenure};
-use super::track::{Job, Ticket};
+use super::track::{Job, Ticket, Track};
 use crate::io::next_result;
 use crate::{Error, ErrorKind, Result};
 
@@ -116,13 +116,15 @@ impl<H: Handler> Runner<H> {
         let (mut next, mut result) = (Some(first), Ok(()));
         while let Some((tenure, Job { item, ticket })) = next {
             let (record, receipt) = item;
-            let is_wanted = || self.floor.schedule().wants(tenure, ticket);
+            let is_wanted = |waited| self.floor.schedule().wants(tenure, ticket, waited);
+            // Later records of its key must not overtake one that is left unfinished.
+            let end_here = |track: &mut Track<Item>| track.end_at(ticket.number);
             match self.attempts.handle(&self.handler, record, is_wanted).await {
                 Ok(Handled::Done) => receipt.done(),
-                Ok(Handled::Unwanted) => drop(receipt),
+                Ok(Handled::Unwanted) => self.floor.schedule().end(tenure, end_here),
                 Err(error) => {
                     let mut schedule = self.floor.schedule();
-                    schedule.end(tenure, |track| track.end_at(ticket.number));
+                    schedule.end(tenure, end_here);
                     schedule.stop();
                     result = result.and(Err(error));
                 }

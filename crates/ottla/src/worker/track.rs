@@ -91,9 +91,11 @@ impl<T> Track<T> {
         self.running == 0
     }
 
-    /// Whether a running record is still worth another attempt.
-    pub(super) fn wants(&self, ticket: Ticket) -> bool {
-        self.ends_at.is_none_or(|end| ticket.number < end)
+    /// Whether a running record is still worth another attempt, after back-offs of `waited` in all.
+    /// One that keeps failing would otherwise hold up a drain for all of its attempts.
+    pub(super) fn wants(&self, ticket: Ticket, waited: Duration) -> bool {
+        let is_awaited = |end| ticket.number < end && waited <= self.limits.max_drain;
+        self.ends_at.is_none_or(is_awaited)
     }
 
     /// Starts the first record that may start.
