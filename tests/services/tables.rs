@@ -121,3 +121,36 @@ fn a_missing_topic_fails_the_load_and_a_dropped_table_hangs_up() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_topic_that_comes_back_with_fewer_partitions_leaves_no_key_behind() -> Result<()> {
+    Setup::new().run_embedded(async |stage| {
+        let (name, cluster) = (stage.topic(2)?, stage.cluster());
+        cluster.seed(&name, 1, [SeedRecord::new("1").key("old")]);
+        let table = load(stage, &name).await?;
+        cluster.delete_topic(&name);
+        cluster.create_topic(&name, 1);
+        cluster.seed(&name, 0, [SeedRecord::new("2").key("new")]);
+        eventually("it has followed", || Ok(table.get("new")?.is_some())).await?;
+        assert_eq!(contents(&table), [("new".into(), 2)].into());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_partition_that_cannot_be_read_fails_every_wait_for_it() -> Result<()> {
+    Setup::new().run_embedded(async |stage| {
+        let (name, cluster) = (stage.topic(1)?, stage.cluster());
+        let table = load(stage, &name).await?;
+        cluster.seed(&name, 0, [SeedRecord::new("1").key("a")]);
+        cluster.corrupt_batch(&name, 0, 0);
+        for _ in 0..2 {
+            tokio::time::sleep(seconds(10)).await;
+            let caught_up = timeout(seconds(60), table.catch_up()).await?;
+            assert_says(&caught_up.unwrap_err(), ErrorKind::Corrupt, &["offset 0"]);
+        }
+        let loaded = timeout(seconds(60), load(stage, &name)).await?;
+        assert_says(&loaded.unwrap_err(), ErrorKind::Corrupt, &["offset 0"]);
+        Ok(())
+    })
+}

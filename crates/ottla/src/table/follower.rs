@@ -128,10 +128,12 @@ impl<K: Hash + Eq, V, Keys: Decoder<K>, Values: Decoder<V>> Follower<K, V, Keys,
         Some((key, row))
     }
 
-    /// After a gap or a truncation, the map may hold keys that the log does not.
+    /// After a gap or a truncation, the map may hold keys that the log does not. A topic
+    /// that was created again may also have fewer partitions.
     fn reload(&mut self, reset: &Reset, consumer: &ConsumerHandle) {
-        let index = reset.partition.index();
-        self.rows().retain(|_, row| row.partition != index);
+        let (index, count) = (reset.partition.index(), consumer.assignment().len() as i32);
+        self.rows()
+            .retain(|_, row| row.partition != index && row.partition < count);
         let message = format!(
             "the log of {} was cut or replaced, and the table reads it again",
             reset.partition
