@@ -154,3 +154,17 @@ fn a_partition_that_cannot_be_read_fails_every_wait_for_it() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn json_of_the_wrong_type_is_not_quoted_in_the_log() -> Result<()> {
+    Setup::new().run_embedded(async |stage| {
+        let (name, logs) = (stage.topic(1)?, Logs::collect());
+        let record = SeedRecord::new(r#""private, expected private""#).key("a");
+        stage.cluster().seed(&name, 0, [record]);
+        let error = load(stage, &name).await?.get("a").unwrap_err();
+        assert_says(&error, ErrorKind::Encoding, &["expected u32 at line 1"]);
+        let told = format!("{error:?} {}", logs.text());
+        assert!(!told.contains("private"), "{told}");
+        Ok(())
+    })
+}

@@ -65,6 +65,15 @@ impl<T: serde_core::Serialize + ?Sized> Encoder<T> for Json {
 #[cfg(feature = "json")]
 impl<T: serde_core::de::DeserializeOwned> Decoder<T> for Json {
     fn decode(&self, bytes: &[u8]) -> Result<T, BoxError> {
-        Ok(serde_json::from_slice(bytes)?)
+        serde_json::from_slice(bytes).map_err(without_content)
+    }
+}
+
+/// serde quotes what it found ahead of what it expected, and errors get logged.
+#[cfg(feature = "json")]
+fn without_content(error: serde_json::Error) -> BoxError {
+    match error.to_string().rsplit_once(", expected ") {
+        Some((_, expected)) => format!("expected {expected}").into(),
+        None => error.into(),
     }
 }
