@@ -1,12 +1,13 @@
 //! Which partition a record goes to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use ottla::{Partitioner, Record};
 use ottla_rig::{NewRecord, Tool};
 use ottla_testkit::Action;
 use ottla_tests::{Result, Setup, Stage};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::common::*;
 
@@ -184,6 +185,33 @@ fn records_without_a_key_go_mostly_to_the_faster_broker() -> Result<()> {
             .inject(to_slow, Action::DelayReply(millis(400)));
         let counts = trickle(stage, &sender, 200).await?;
         assert!(counts[&1] > 5 * counts[&0], "{counts:?}");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_partitioner_that_keeps_count_is_asked_once_for_a_send_that_waits() -> Result<()> {
+    embedded(async |stage| {
+        let turns = AtomicU32::new(0);
+        let in_turn = move |_: &str, _: Option<&[u8]>, count| {
+            Some(turns.fetch_add(1, Ordering::Relaxed) % count)
+        };
+        let producer = stage.client().await?.producer();
+        let producer = producer.set("buffer.memory", "1048576")?;
+        let producer = producer.partitioner(Partitioner::custom(in_turn)).build()?;
+        let topic = producer.topic(stage.topic(7)?);
+        let slow = Action::Delay(seconds(1));
+        stage.cluster().inject(produce().always(), slow);
+
+        let (value, started) = (text(100_000, 1), Instant::now());
+        let mut deliveries = Vec::new();
+        for _ in 0..50 {
+            deliveries.push(topic.send(Record::new(&value)).await?);
+        }
+        assert!(started.elapsed() > seconds(2), "the sends must wait");
+        for (turn, delivery) in (0..).zip(deliveries) {
+            assert_eq!(delivery.await?.partition, turn % 7);
+        }
         Ok(())
     })
 }

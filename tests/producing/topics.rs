@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use ottla::{ErrorKind, Record};
-use ottla_testkit::{Api, ErrorCode, When};
+use ottla_testkit::{Action, Api, ErrorCode, Fault, When};
 use ottla_tests::{Result, Setup, Stage, scenario};
 use tokio::time::{Instant, sleep};
 
@@ -166,6 +166,38 @@ fn a_topic_without_a_handle_is_forgotten_and_comes_back_under_a_new_epoch() -> R
         producer.topic(&name).write(Record::new("1")).await?;
         assert!(started.elapsed() < seconds(1));
         assert_eq!(stamps(stage.cluster(), &name), [(0, 0), (1, 0)]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_new_topic_is_looked_up_without_those_that_are_known() -> Result<()> {
+    embedded(async |stage| {
+        let (cluster, mut asked) = (stage.cluster(), Vec::new());
+        let producer = stage.client().await?.producer().build()?;
+        for _ in 0..300 {
+            let name = stage.topic(1)?;
+            let when = When::request(Api::Metadata).topic(&name).always();
+            asked.push(cluster.inject(when, Action::Delay(millis(1))));
+            producer.topic(name).write(Record::new("a")).await?;
+        }
+        let times = Vec::from_iter(asked.iter().map(Fault::fired));
+        assert!(times.iter().all(|it| (1..=2).contains(it)), "{times:?}");
+        Ok(())
+    })
+}
+
+#[test]
+fn topics_that_are_named_together_cost_one_look_up() -> Result<()> {
+    embedded(async |stage| {
+        let producer = stage.client().await?.producer().build()?;
+        let topics = (0..50).map(|_| Ok(producer.topic(stage.topic(1)?)));
+        let topics = topics.collect::<Result<Vec<_>>>()?;
+        let before = stage.cluster().request_count(Api::Metadata);
+        for topic in topics {
+            topic.write(Record::new("a")).await?;
+        }
+        assert_eq!(stage.cluster().request_count(Api::Metadata), before + 1);
         Ok(())
     })
 }
