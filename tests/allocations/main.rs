@@ -1,7 +1,10 @@
-//! Neither producing nor consuming allocates for each record.
+//! Neither producing nor consuming allocates for each record, and the modules count memory too.
 //!
 //! This is a binary of its own because it replaces the allocator. That counts by thread: the whole
 //! client runs on the test's thread, and the broker on another.
+
+mod limits;
+mod scale;
 
 use ottla::{Client, Compression, Record};
 use ottla_testkit::{Cluster, Codec, SeedRecord};

@@ -109,6 +109,20 @@ mod tests {
     }
 
     #[test]
+    fn a_message_with_too_many_fields_is_refused_by_name() {
+        let topics = MAX_FIELDS / MAX_ARRAY_LEN + 1;
+        let mut message = BytesMut::new();
+        message.put_i32(topics as i32);
+        for _ in 0..topics {
+            message.put_i16(0);
+            message.put_i32(MAX_ARRAY_LEN as i32);
+            message.put_bytes(0, 4 * MAX_ARRAY_LEN);
+        }
+        let error = decode::<ConsumerProtocolAssignment>(&mut message.freeze(), 0).unwrap_err();
+        assert!(error.to_string().contains("8000000 fields"), "{error}");
+    }
+
+    #[test]
     fn large_record_sets_and_unknown_tags_pass() {
         let records = Bytes::from(vec![7; 4 * MAX_ARRAY_LEN]);
         let tag = Bytes::from_static(b"vendor");

@@ -1,0 +1,76 @@
+//! Input past a limit is refused by name, without the memory that it asks for.
+
+use ottla::{Client, Error, Start};
+use ottla_testkit::{Action, Api, Cluster, Codec, When};
+use ottla_tests::Result;
+use tokio::runtime::Builder;
+
+const MIB: usize = 1 << 20;
+
+/// The brokers run on this thread, so this includes their copies of the input.
+const MOST_MEMORY: usize = 16 * MIB;
+
+#[test]
+fn a_frame_over_the_limit_is_refused() -> Result<()> {
+    let (size, first_correlation_id) = (129 * MIB as u32, 0);
+    let announcement = [size, first_correlation_id].map(u32::to_be_bytes).concat();
+    let answer = |cluster: &Cluster| {
+        cluster.inject(When::any_request().always(), Action::ReplyRaw(announcement));
+    };
+    assert_refused(answer, "receive.message.max.bytes")
+}
+
+#[test]
+fn an_array_over_the_limit_is_refused() -> Result<()> {
+    // No throttling, and two million brokers. Each would take over a hundred bytes.
+    let mut metadata = vec![0, 0, 0, 0, 0x80, 0x80, 0x7f];
+    metadata.resize(2 * MIB, 0);
+    let answer = |cluster: &Cluster| {
+        cluster.inject(
+            When::request(Api::Metadata).always(),
+            Action::ReplyBody(metadata),
+        );
+    };
+    assert_refused(answer, "250000 entries")
+}
+
+#[test]
+fn a_batch_that_decompresses_past_the_limit_is_refused() -> Result<()> {
+    for codec in [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd] {
+        let store = |cluster: &Cluster| {
+            cluster.seed_compressed("orders", 0, codec, [vec![0; 2 * MOST_MEMORY]]);
+        };
+        assert_refused(store, "max.decompressed.batch.bytes")?;
+    }
+    Ok(())
+}
+
+fn assert_refused(prepare: impl FnOnce(&Cluster), limit: &str) -> Result<()> {
+    let runtime = Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()?;
+    let cluster = runtime.block_on(async { Cluster::builder().in_memory() });
+    cluster.create_topic("orders", 1);
+    prepare(&cluster);
+
+    let mut error = String::new();
+    let counted = allocation_counter::measure(|| {
+        error = runtime.block_on(read(&cluster)).unwrap_err().to_string();
+    });
+    assert!(error.contains(limit), "{error}");
+    assert!(counted.bytes_max < MOST_MEMORY as u64, "{counted:?}");
+    Ok(())
+}
+
+async fn read(cluster: &Cluster) -> Result<(), Error> {
+    let consumer = Client::connect(cluster.config()).await?.consumer();
+    let consumer = consumer.max_decompressed_batch_bytes(MIB);
+    consumer
+        .assign_topic("orders", Start::Earliest)
+        .build()?
+        .poll()
+        .await?
+        .done();
+    Ok(())
+}
