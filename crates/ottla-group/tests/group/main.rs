@@ -11,3 +11,4 @@ mod leaving;
 mod rig;
 mod stage;
 mod timers;
+mod walk;
