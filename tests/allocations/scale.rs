@@ -74,7 +74,6 @@ fn costs(size: i32, protocol: GroupProtocol) -> Result<[(&'static str, u64); 3]>
         ("connections", cluster.connections_accepted() as u64),
         ("requests", requests as u64),
         ("peak bytes", counted.bytes_max),
-        
     ])
 }
 
