@@ -1,5 +1,6 @@
 //! Requests that any broker can answer, sent so that a dead or frozen one cannot hold them up.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ottla_connection::{Connection, Peer, first_success, now};
@@ -35,6 +36,8 @@ impl Cluster {
             .map(Ok)
             .into_iter()
             .chain(peers.into_iter().map(Err));
+        // Few attempts ever start, and a copy for each would cost brokers times topics.
+        let request = Arc::new(request);
         let attempts = routes.map(|route| {
             let (cluster, request) = (self.clone(), request.clone());
             async move {
@@ -42,6 +45,7 @@ impl Cluster {
                     Ok(connection) => connection,
                     Err(peer) => Connection::open(&peer, cluster.connection_options()).await?,
                 };
+                let request = Arc::unwrap_or_clone(request);
                 Ok((connection.call(request).await?, connection))
             }
         });
