@@ -134,12 +134,15 @@ async fn supervise(
 
 impl Actor {
     async fn play(self, wire: Wire) -> Result<()> {
-        let config = self
+        let mut config = self
             .world
             .cluster
             .config()
             .connector(wire)
             .client_id(self.id.to_string());
+        if self.world.plan.has_static_members && self.part().role.subscribes() {
+            config = config.group_instance_id(format!("instance-{}", self.id.part));
+        }
         let client = Client::connect(self.part().settings.apply(config)?).await?;
         match self.part().role {
             Role::Producer => producer::play(self, client).await,

@@ -113,7 +113,7 @@ fn check_errors(plan: &Plan, history: &History) -> Result<()> {
             Fact::Lost(_) => false,
             // A rebalance has overtaken its offsets.
             Fact::Concluded(Err(error)) if error.aborted() => {
-                plan.parts[actor.part].role == Role::Copier { subscribes: true }
+                plan.parts[actor.part].role.subscribes()
             }
             Fact::Ended(_, Ending::Reported(Err(error)))
             | Fact::Concluded(Err(error))

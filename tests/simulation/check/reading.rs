@@ -141,9 +141,10 @@ impl Group<'_> {
     fn assign(&mut self, actor: ActorId, partition: &Partition, epoch: Option<i32>) -> Result<()> {
         let account = self.account(partition);
         if let Some(epoch) = epoch {
+            // A static member's successor takes over its epoch.
             let is_shared = account
                 .owner
-                .is_some_and(|(at, other)| at == epoch && other != actor);
+                .is_some_and(|(at, other)| at == epoch && other.part != actor.part);
             ensure!(
                 !is_shared,
                 "{:?} has the partition in that epoch",

@@ -130,6 +130,10 @@ impl Role {
         !matches!(self, Self::Producer | Self::Transactor)
     }
 
+    pub(crate) fn subscribes(self) -> bool {
+        matches!(self, Self::Member(_) | Self::Copier { subscribes: true })
+    }
+
     pub(crate) fn is_transactional(self) -> bool {
         matches!(self, Self::Transactor | Self::Copier { .. })
     }

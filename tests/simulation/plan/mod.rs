@@ -36,6 +36,7 @@ pub(crate) struct Plan {
     pub(crate) partitions: i32,
     pub(crate) group_protocol: &'static str,
     assignors: &'static str,
+    pub(crate) has_static_members: bool,
     pub(crate) session_timeout: &'static str,
 
     /// Whether retention may pass a consumer's position.
@@ -92,6 +93,7 @@ impl Plan {
                 "classic"
             },
             assignors: pick(rng, settings::ASSIGNORS),
+            has_static_members: rng.u8(..5) == 0,
             session_timeout: if is_rough { "6000" } else { "45000" },
             has_retention: is_rough && rng.u8(..5) == 0,
             has_evictions: is_rough && rng.bool(),
