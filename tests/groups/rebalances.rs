@@ -132,6 +132,22 @@ async fn a_static_member_that_restarts_causes_no_rebalance(group: &Group<'_>) ->
     Ok(())
 }
 
+everywhere!(a_static_member_that_restarts_within_a_revocation_hands_its_partitions_on: classic);
+async fn a_static_member_that_restarts_within_a_revocation_hands_its_partitions_on(
+    group: &Group<'_>,
+) -> Result<()> {
+    let ledger = Ledger::default();
+    let member = async || anyhow::Ok(group.member().await?.group_instance_id("holder"));
+    let mut holder = member().await?.build()?;
+    settle(&mut holder, PARTITIONS).await?;
+    let newcomer = Worker::start(group.member().await?, &ledger)?;
+    let _revoking = next_revoking(&mut holder).await?;
+    holder.close().await?;
+
+    let restarted = Worker::start(member().await?, &ledger)?;
+    Worker::wait_for_even_shares(&[&restarted, &newcomer]).await
+}
+
 everywhere!(a_duplicate_instance_id_fences_the_older_member: classic);
 async fn a_duplicate_instance_id_fences_the_older_member(group: &Group<'_>) -> Result<()> {
     let mut older = group.member().await?.group_instance_id("twin").build()?;

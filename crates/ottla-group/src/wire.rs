@@ -16,6 +16,11 @@ const VERSION: i16 = 3;
 
 pub(crate) const NO_GENERATION: i32 = -1;
 
+/// An assignment's user data, for a static member whose rejoin some partitions wait for. If it
+/// restarts first, its successor is given the same assignment without a rebalance, and could not
+/// know otherwise that they have no owner. Java's and librdkafka's assignors read no user data here.
+const REJOIN: &[u8] = b"rejoin";
+
 /// What an assignor keeps in a subscription's user data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum UserData {
@@ -87,7 +92,10 @@ pub(crate) fn read_subscription(
     Ok(subscription)
 }
 
-pub(crate) fn write_assignment(topics: Vec<(&TopicName, Vec<i32>)>) -> Result<Bytes, Failure> {
+pub(crate) fn write_assignment(
+    topics: Vec<(&TopicName, Vec<i32>)>,
+    must_rejoin: bool,
+) -> Result<Bytes, Failure> {
     let topics = topics.into_iter().map(|(name, partitions)| {
         AssignedTopic::default()
             .with_topic(name.to_wire())
@@ -95,7 +103,11 @@ pub(crate) fn write_assignment(topics: Vec<(&TopicName, Vec<i32>)>) -> Result<By
     });
     let assignment = ConsumerProtocolAssignment::default()
         .with_assigned_partitions(topics.collect())
-        .with_user_data(Some(Bytes::new()));
+        .with_user_data(Some(Bytes::from_static(if must_rejoin {
+            REJOIN
+        } else {
+            &[]
+        })));
     write_versioned(&assignment)
 }
 
@@ -113,6 +125,11 @@ pub fn read_assignment(bytes: Bytes) -> Result<BTreeSet<TopicPartition>, Failure
         assigned.extend(partitions.map(|index| TopicPartition::new(name.clone(), index)));
     }
     Ok(assigned)
+}
+
+pub(crate) fn asks_to_rejoin(assignment: Bytes) -> bool {
+    let assignment = read_versioned::<ConsumerProtocolAssignment>(assignment);
+    assignment.is_ok_and(|assignment| assignment.user_data.as_deref() == Some(REJOIN))
 }
 
 fn owned_topics(partitions: &BTreeSet<TopicPartition>) -> Vec<OwnedTopic> {

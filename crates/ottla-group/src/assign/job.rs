@@ -1,6 +1,6 @@
 //! The leader's work, from the members' bytes to the bytes of their assignments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ottla_protocol::messages::join_group_response::JoinGroupResponseMember;
@@ -79,7 +79,12 @@ impl AssignmentJob {
         let assignments = if self.round.skip_assignment {
             Vec::new()
         } else {
-            encode(&roster, &plan(strategy, &roster)?)?
+            let mut plan = plan(strategy, &roster)?;
+            let awaited = match strategy.is_cooperative {
+                true => withhold_moves(&roster, &mut plan),
+                false => BTreeSet::new(),
+            };
+            encode(&roster, &plan, &awaited)?
         };
         Ok(Outcome::Assigned {
             counts,
@@ -90,31 +95,34 @@ impl AssignmentJob {
 }
 
 fn plan(strategy: &Strategy, roster: &Roster) -> Result<Plan, Failure> {
-    let mut plan = match &strategy.assignor {
+    Ok(match &strategy.assignor {
         Assignor::Range => simple::range(roster),
         Assignor::RoundRobin => simple::round_robin(roster),
         Assignor::Sticky | Assignor::CooperativeSticky => sticky::assign(roster),
         Assignor::Custom(assignor) => custom::assign(&**assignor, &strategy.name, roster)?,
-    };
-    if strategy.is_cooperative {
-        withhold_moves(roster, &mut plan);
-    }
-    Ok(plan)
+    })
 }
 
 /// A partition that another member still holds goes to nobody. Its holder then gives it up and
-/// rejoins, and the next round hands it on (KIP-429).
-fn withhold_moves(roster: &Roster, plan: &mut Plan) {
+/// rejoins, and the next round hands it on (KIP-429). Gives those holders.
+fn withhold_moves(roster: &Roster, plan: &mut Plan) -> BTreeSet<usize> {
+    let mut holders = BTreeSet::new();
     for (topic, owners) in roster.topics.iter().zip(plan) {
         for (claim, owner) in topic.claims.iter().zip(owners) {
             if *claim != Claim::Free && claim.owner() != *owner {
                 *owner = None;
+                holders.extend(claim.owner());
             }
         }
     }
+    holders
 }
 
-fn encode(roster: &Roster, plan: &Plan) -> Result<Vec<SyncGroupRequestAssignment>, Failure> {
+fn encode(
+    roster: &Roster,
+    plan: &Plan,
+    awaited: &BTreeSet<usize>,
+) -> Result<Vec<SyncGroupRequestAssignment>, Failure> {
     let mut shares = vec![Vec::new(); roster.members.len()];
     for (topic, owners) in roster.topics.iter().zip(plan) {
         for (owner, index) in owners.iter().zip(0..) {
@@ -123,11 +131,12 @@ fn encode(roster: &Roster, plan: &Plan) -> Result<Vec<SyncGroupRequestAssignment
             }
         }
     }
-    let members = roster.members.iter().zip(shares);
-    let assignments = members.map(|(member, share)| {
+    let members = roster.members.iter().zip(shares).enumerate();
+    let assignments = members.map(|(index, (member, share))| {
+        let must_rejoin = member.instance_id.is_some() && awaited.contains(&index);
         Ok(SyncGroupRequestAssignment::default()
             .with_member_id(member.id.clone())
-            .with_assignment(wire::write_assignment(by_topic(share))?))
+            .with_assignment(wire::write_assignment(by_topic(share), must_rejoin)?))
     });
     assignments.collect()
 }

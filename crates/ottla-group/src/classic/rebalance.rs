@@ -180,12 +180,16 @@ impl Classic {
             Reply::Sync(response) => Ok(response.assignment),
             _ => Err(refusals::malformed("another reply than SyncGroup's")),
         });
+        let must_rejoin = bytes.clone().is_ok_and(wire::asks_to_rejoin);
         match bytes.map(wire::read_assignment) {
             Ok(Ok(assigned)) => {
                 self.joins.on_success();
                 cx.heartbeats.renew(sent);
                 cx.heartbeats.restart(now);
                 self.take_up(cx, assigned, now);
+                if must_rejoin {
+                    self.state = State::RETRY;
+                }
                 Ok(())
             }
             Ok(Err(cause)) => {
