@@ -88,6 +88,9 @@ pub(crate) enum Fact {
     CommitAsked,
     CommitAnswered(Result<(), Error>),
 
+    // A worker's handler, which then notes `Done` or `Dropped`. It has the record's key.
+    Handling(Handed, RecordId, Option<Vec<u8>>),
+
     // The cluster.
     Committed {
         partition: Partition,
@@ -112,6 +115,19 @@ pub(crate) enum Ending {
     Forgotten,
     /// A future was dropped that may have queued it.
     Interrupted,
+}
+
+impl History {
+    /// Fails unless the log has this very record there, outside any aborted transaction.
+    pub(crate) fn confirm(&self, record: &Handed, id: RecordId) -> anyhow::Result<()> {
+        let log = self.logs.get(&record.partition);
+        let stored = log.and_then(|log| log.get(&record.offset));
+        anyhow::ensure!(
+            stored == Some(&id),
+            "the committed log has {stored:?} there"
+        );
+        Ok(())
+    }
 }
 
 /// A value of at least `len` bytes that shows damage anywhere in it.

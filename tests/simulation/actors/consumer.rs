@@ -220,7 +220,7 @@ impl Application {
     }
 
     fn commits_automatically(&self) -> bool {
-        self.actor.part().settings.commits_automatically()
+        self.actor.part().commits_automatically()
     }
 
     fn note_each(&self, partitions: &[Partition], fact: fn(Partition) -> Fact) {

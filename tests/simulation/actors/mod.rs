@@ -4,6 +4,7 @@ mod consumer;
 mod leases;
 mod producer;
 mod transactions;
+mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -148,6 +149,7 @@ impl Actor {
             Role::Producer => producer::play(self, client).await,
             Role::Transactor => transactions::write(self, client).await,
             Role::Copier { subscribes } => transactions::copy(self, client, subscribes).await,
+            Role::Worker(order) => worker::play(self, client, order).await,
             Role::Loner(intake) | Role::Member(intake) => {
                 consumer::play(self, client, intake).await
             }

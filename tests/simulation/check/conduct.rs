@@ -132,7 +132,8 @@ fn may_stop_an_actor(plan: &Plan, error: &Error) -> bool {
     match error.kind() {
         // That release cannot renew the epoch of a producer that has aborted a write in flight.
         ErrorKind::Unsupported => plan.release == Release::V2_4,
-        ErrorKind::Fenced
+        ErrorKind::Aborted
+        | ErrorKind::Fenced
         | ErrorKind::Membership
         | ErrorKind::Timeout
         | ErrorKind::Network

@@ -3,7 +3,7 @@
 //! | Promise | Checked by |
 //! |---|---|
 //! | 1, once and in order; 2, every send ends | [`writing`], [`transactions`] |
-//! | 3, only done records are committed; 4, no reset without a reason | [`reading`], [`tenure`] |
+//! | 3, only done records are committed; 4, no reset without a reason | [`reading`], [`tenure`], [`workers`] |
 //! | 5, every future may be dropped | All of them, since the actors keep dropping futures; and the director, which looks for leaks |
 //! | 6, budgets; 7, no busy loop; 8, nothing holds up a healthy partition | [`conduct`]; the sandbox for panics; the director for progress |
 
@@ -11,6 +11,7 @@ mod conduct;
 mod reading;
 mod tenure;
 mod transactions;
+mod workers;
 mod writing;
 
 use anyhow::{Context, bail};
@@ -27,6 +28,7 @@ pub(crate) fn all(plan: &Plan, history: &History) -> Result<()> {
     writing::check(plan, history)?;
     transactions::check(plan, history)?;
     reading::check(plan, history)?;
+    workers::check(plan, history)?;
     for entry in &history.entries {
         if let Fact::Stuck(how) = &entry.fact {
             bail!("after healing: {how}");

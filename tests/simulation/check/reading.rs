@@ -183,12 +183,7 @@ impl Group<'_> {
     }
 
     fn deliver(&mut self, actor: ActorId, record: &Handed, id: RecordId) -> Result<()> {
-        let log = self.history.logs.get(&record.partition);
-        let stored = log.and_then(|log| log.get(&record.offset));
-        ensure!(
-            stored == Some(&id),
-            "the committed log has {stored:?} there"
-        );
+        self.history.confirm(record, id)?;
 
         let account = &self.accounts[&record.partition];
         let is_repeated = self.plan.is_mild() && record.offset < account.handed_over;
@@ -226,7 +221,7 @@ impl Group<'_> {
                 tenure.finish(record);
                 tenure.end_of_done(&account.kept)
             });
-        if self.plan.parts[actor.part].settings.commits_automatically() {
+        if self.plan.parts[actor.part].commits_automatically() {
             account.committable.insert(record.offset);
             account.handed_over = account.handed_over.max(end_of_done.unwrap_or(0));
         } else {

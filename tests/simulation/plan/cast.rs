@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use ottla::Order;
 use ottla_testkit::Release;
 
 use super::settings::Settings;
@@ -27,6 +28,8 @@ pub(crate) enum Role {
     Loner(Intake),
     /// Shares the partitions with the other members.
     Member(Intake),
+    /// A member that is turned into a worker.
+    Worker(Order),
     /// Copies every record exactly once, alone or as a member.
     Copier { subscribes: bool },
 }
@@ -63,6 +66,10 @@ impl Part {
             .into_iter()
             .map(|role| Self::draw(role, plan, rng))
             .collect()
+    }
+
+    pub(crate) fn commits_automatically(&self) -> bool {
+        self.settings.is_on("enable.auto.commit") || matches!(self.role, Role::Worker(_))
     }
 
     fn draw(role: Role, plan: &Plan, rng: &mut Rng) -> Self {
@@ -111,7 +118,7 @@ impl Role {
             true => &[Intake::Events],
             false => &[Intake::Events, Intake::Events, Intake::Polls],
         };
-        match rng.u8(..8) {
+        match rng.u8(..10) {
             0 if !roles.is_empty() => {}
             1 if !plan.has_retention => roles.push(Self::Loner(Intake::Streams)),
             2 | 3 => roles.push(Self::Loner(pick(rng, intakes))),
@@ -120,6 +127,13 @@ impl Role {
                 let copiers = rng.usize(1..=2);
                 let subscribes = copiers > 1 || rng.bool();
                 roles.extend(vec![Self::Copier { subscribes }; copiers]);
+            }
+            6 | 7 => {
+                let order = pick(
+                    rng,
+                    &[Order::Key, Order::Key, Order::Partition, Order::Unordered],
+                );
+                roles.extend(vec![Self::Worker(order); rng.usize(1..=3)]);
             }
             _ => roles.extend((0..rng.u8(1..=4)).map(|_| Self::Member(pick(rng, intakes)))),
         }
@@ -131,7 +145,10 @@ impl Role {
     }
 
     pub(crate) fn subscribes(self) -> bool {
-        matches!(self, Self::Member(_) | Self::Copier { subscribes: true })
+        matches!(
+            self,
+            Self::Member(_) | Self::Worker(_) | Self::Copier { subscribes: true }
+        )
     }
 
     pub(crate) fn is_transactional(self) -> bool {

@@ -96,7 +96,7 @@ fn apis_of(role: Role, plan: &Plan) -> Vec<Api> {
         Role::Producer => [FINDING, WRITING, WRITING].concat(),
         Role::Transactor => [FINDING, WRITING, TRANSACTING].concat(),
         Role::Loner(_) => [FINDING, READING].concat(),
-        Role::Member(_) => [FINDING, READING, membership, membership].concat(),
+        Role::Member(_) | Role::Worker(_) => [FINDING, READING, membership, membership].concat(),
         Role::Copier { .. } => {
             [FINDING, READING, membership, WRITING, TRANSACTING, COPYING].concat()
         }

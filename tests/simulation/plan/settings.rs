@@ -106,7 +106,7 @@ impl Settings {
         self.0[name].parse().expect("the setting is a number")
     }
 
-    pub(crate) fn commits_automatically(&self) -> bool {
-        self.0["enable.auto.commit"] == "true"
+    pub(super) fn is_on(&self, name: &str) -> bool {
+        self.0[name] == "true"
     }
 }
