@@ -15,11 +15,11 @@ use crate::plan::{Exit, Plan, Role};
 type Queue<'a> = (&'a Partition, Option<&'a [u8]>);
 
 pub(super) fn check(plan: &Plan, history: &History) -> Result<()> {
-    let orders = plan.parts.iter().filter_map(|part| match part.role {
+    let order = plan.parts.iter().find_map(|part| match part.role {
         Role::Worker(order) => Some(order),
         _ => None,
     });
-    let Some(order) = orders.last() else {
+    let Some(order) = order else {
         return Ok(());
     };
     check_originals(history)?;
