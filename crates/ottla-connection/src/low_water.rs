@@ -34,12 +34,22 @@ impl LowWater {
     }
 }
 
-/// Linux wakes the reader below the mark when the peer's window closes, so no mark can stall it.
 #[cfg(target_os = "linux")]
 mod system {
+    use std::sync::LazyLock;
+
     use nix::sys::socket::setsockopt;
     use nix::{libc, setsockopt_impl, sockopt_impl};
     use tokio::net::TcpStream;
+
+    /// From here on, Linux makes room for the mark, and wakes the reader when the mark is lowered or
+    /// the window closes below it. On an older one a mark could stall the connection.
+    const FIRST_SAFE_RELEASE: [u32; 2] = [5, 10];
+
+    static IS_SAFE: LazyLock<bool> = LazyLock::new(|| {
+        let release = std::fs::read_to_string("/proc/sys/kernel/osrelease");
+        release.is_ok_and(|release| is_safe(&release))
+    });
 
     sockopt_impl!(
         #[allow(unreachable_pub, reason = "the macro makes it public")]
@@ -51,7 +61,22 @@ mod system {
     );
 
     pub(super) fn set_low_water(socket: &TcpStream, bytes: usize) -> bool {
-        setsockopt(socket, ReceiveLowWater, &bytes).is_ok()
+        *IS_SAFE && setsockopt(socket, ReceiveLowWater, &bytes).is_ok()
+    }
+
+    fn is_safe(release: &str) -> bool {
+        let numbers = release
+            .split(['.', '-'])
+            .map_while(|it| it.parse::<u32>().ok());
+        numbers.ge(FIRST_SAFE_RELEASE)
+    }
+
+    #[test]
+    fn old_and_unknown_kernels_get_no_mark() {
+        let new = ["5.10.0-28-amd64\n", "6.1.77+\n", "10.0-rc1"];
+        let old = ["3.10.0-1160.el7.x86_64\n", "4.14.336", "5.4.0", ""];
+        assert_eq!(new.map(is_safe), [true; 3]);
+        assert_eq!(old.map(is_safe), [false; 4]);
     }
 }
 

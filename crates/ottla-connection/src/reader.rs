@@ -184,3 +184,40 @@ impl Storage {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+    use std::time::Duration;
+
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::{TcpListener, TcpStream};
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+
+    /// The sizes lie below and above both the highest low-water mark and the socket's buffer.
+    #[tokio::test]
+    async fn a_tiny_frame_is_read_after_one_that_came_in_slow_pieces() -> io::Result<()> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let mut client = TcpStream::connect(listener.local_addr()?).await?;
+        let (mut broker, _) = listener.accept().await?;
+        broker.set_nodelay(true)?;
+        let mut reader = FrameReader::new(None, usize::MAX);
+
+        for size in [20_000, 4, 200_000, 4, 8_000_000, 4] {
+            let mut frame = Vec::from((size as u32).to_be_bytes());
+            frame.resize(SIZE_LEN + size, 7);
+            let write = async {
+                for piece in frame.chunks(size / 3) {
+                    sleep(Duration::from_millis(5)).await;
+                    broker.write_all(piece).await.unwrap();
+                }
+            };
+            let read = poll_fn(|cx| reader.poll_frame(cx, &mut client, |_| true));
+            let both = timeout(Duration::from_secs(60), async { tokio::join!(write, read) });
+            assert!(both.await?.1.unwrap() == frame[SIZE_LEN..]);
+        }
+        Ok(())
+    }
+}
