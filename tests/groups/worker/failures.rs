@@ -258,8 +258,8 @@ async fn a_shutdown_waits_for_a_few_quick_attempts(group: &Group<'_>) -> Result<
             (!fails).then_some(()).ok_or("not yet")
         }
     };
-    let worker = worker(group).await?.until(sleep(seconds(10)));
-    worker.run(handler).await?;
+    let worker = worker(group).await?.max_drain(millis(10));
+    worker.until(sleep(seconds(10))).run(handler).await?;
     assert_eq!(group.committed(0)?, Some(2));
     Ok(())
 }

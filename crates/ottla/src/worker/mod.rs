@@ -135,7 +135,7 @@ impl<Until: Future<Output = ()> + Send> Worker<Until> {
 
     /// How long a revocation or a shutdown should take at most. A partition starts no later records
     /// while one key's queue would take longer, by that key's recent pace, and a failing record is
-    /// left to the next owner once its back-offs have taken longer. 10 s by default.
+    /// left to the next owner once its back-offs have taken longer, and at least 10 s. 10 s by default.
     pub fn max_drain(mut self, limit: Duration) -> Self {
         self.limits.max_drain = limit;
         self

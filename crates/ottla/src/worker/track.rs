@@ -10,6 +10,9 @@ use super::schedule::Limits;
 /// slow one gather a drain of hours before its first record ends.
 const UNTIMED_BACKLOG: u32 = 100;
 
+/// However short a drain should be, a brief failure in one must not make later records repeat.
+const LEAST_PATIENCE: Duration = Duration::from_secs(10);
+
 /// A record, and its place among the others.
 #[derive(Debug)]
 pub(super) struct Job<T> {
@@ -94,8 +97,9 @@ impl<T> Track<T> {
     /// Whether a running record is still worth another attempt, after back-offs of `waited` in all.
     /// One that keeps failing would otherwise hold up a drain for all of its attempts.
     pub(super) fn wants(&self, ticket: Ticket, waited: Duration) -> bool {
-        let is_awaited = |end| ticket.number < end && waited <= self.limits.max_drain;
-        self.ends_at.is_none_or(is_awaited)
+        let patience = self.limits.max_drain.max(LEAST_PATIENCE);
+        self.ends_at
+            .is_none_or(|end| ticket.number < end && waited <= patience)
     }
 
     /// Starts the first record that may start.
