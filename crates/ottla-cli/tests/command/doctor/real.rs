@@ -1,9 +1,9 @@
 //! Each condition is set up on real Kafka, and must be named.
 
 use std::sync::OnceLock;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use ottla_rig::{Kafka, NewRecord, NewTopic, Result, Version, wait_for};
+use ottla_rig::{Kafka, NewRecord, NewTopic, Result, Tool, Version, wait_for};
 use tokio::net::TcpSocket;
 
 use super::Report;
@@ -137,6 +137,32 @@ async fn spare_members_are_named_in_either_protocol() -> Result<()> {
             &["2 members for 1 partition", "group.id"],
         );
     }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs real Kafka"]
+async fn a_share_group_is_not_taken_for_one_that_does_not_exist() -> Result<()> {
+    create(NewTopic::new("queue"))?;
+    let _member = Tool::java("consumer.ConsoleShareConsumer", &kafka().bootstrap())
+        .args(["--topic", "queue", "--group", "sharing"])
+        .spawn()?;
+    let listed = async || ottla("groups list").run().await.text();
+    let deadline = Instant::now() + PATIENCE;
+    while !listed().await.contains("sharing") {
+        assert!(Instant::now() < deadline, "the share group never came");
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+
+    let words = ["it is a share group", "kafka-share-groups.sh"];
+    let report = report("-t queue -G sharing").await;
+    report.assert_only("failure", "members", &words);
+    for command in ["describe", "lag", "reset -t queue --to earliest"] {
+        let ended = ottla(&format!("groups {command} sharing")).run().await;
+        ended.assert_failed_with(&words);
+    }
+    let absent = ottla("groups describe absent").run().await;
+    absent.assert_failed_with(&["no such group"]);
     Ok(())
 }
 

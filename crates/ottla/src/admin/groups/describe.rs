@@ -1,5 +1,6 @@
 //! Which groups there are, and who is in them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use ottla_group::read_assignment;
@@ -7,7 +8,7 @@ use ottla_protocol::messages::{
     ConsumerGroupDescribeRequest, DescribeGroupsRequest, GroupId, ListGroupsRequest,
     consumer_group_describe_response, describe_groups_response, list_groups_response,
 };
-use ottla_protocol::{Code, StrBytes};
+use ottla_protocol::{Code, Failure, Kind, StrBytes, Versioned};
 
 use crate::admin::engine::{Answer, Route, Session, accepted, names, partition, refusal};
 use crate::admin::results::is_of_kind;
@@ -17,6 +18,8 @@ use crate::{ErrorKind, GroupProtocol, Partition};
 const CONSUMER: &str = "consumer";
 /// So that groups with many members do not make a reply too large.
 const GROUPS_PER_REQUEST: usize = 200;
+/// The first version of ListGroups that can ask for groups by their type.
+const GROUP_TYPES_VERSION: i16 = 5;
 
 /// A group, as the list of all shows it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -106,7 +109,8 @@ impl Admin {
         })
     }
 
-    /// Describes groups of either protocol. One that does not exist is [`ErrorKind::NotFound`].
+    /// Describes groups of either protocol. One that does not exist is [`ErrorKind::NotFound`],
+    /// and a share group or a streams group is [`ErrorKind::InvalidState`].
     pub fn describe_groups(
         &self,
         groups: impl IntoIterator<Item = impl AsRef<str>>,
@@ -117,15 +121,13 @@ impl Admin {
 }
 
 impl Session {
-    /// Each protocol has a request of its own, to which the other's groups do not exist.
+    /// Each protocol has a request of its own, to which all other groups do not exist.
     pub(super) async fn groups(&self, ids: Vec<String>) -> Results<String, GroupDescription> {
         let mut groups = self.sparing().classic_groups(ids).await;
-        let others = groups.failed_with(ErrorKind::NotFound);
-        for (id, group) in self.consumer_groups(others).await {
-            if !is_of_kind(&group, ErrorKind::Unsupported) {
-                groups.0.insert(id, group);
-            }
-        }
+        let missing = groups.failed_with(ErrorKind::NotFound);
+        groups.correct_with(self.sparing().consumer_groups(missing).await);
+        let missing = groups.failed_with(ErrorKind::NotFound);
+        groups.correct_with(self.foreign_groups(missing).await);
         groups
     }
 
@@ -167,6 +169,36 @@ impl Session {
                 },
             )
             .await
+    }
+
+    /// Tells groups that follow neither protocol from those that do not exist. Both are errors.
+    async fn foreign_groups(&self, ids: Vec<String>) -> Results<String, GroupDescription> {
+        let types = ["share", "streams"].map(StrBytes::from_static_str);
+        let request = ListGroupsRequest::default().with_types_filter(types.into());
+        let job = self.about("describe group", ids).to(Route::group);
+        job.run(
+            |_| Versioned::from(request.clone()).at_least(GROUP_TYPES_VERSION),
+            |response, asked| {
+                accepted(response.error_code, &None)?;
+                let groups = response.groups.iter();
+                let types = BTreeMap::from_iter(groups.map(|it| (&**it.group_id, &it.group_type)));
+                let why = |id: &str| match types.get(id) {
+                    Some(name) => foreign(&name.to_ascii_lowercase()),
+                    None => refusal(Code::GroupIdNotFound),
+                };
+                asked.in_order(asked.items.iter().map(|(id, ())| Err(why(id))))
+            },
+        )
+        .await
+    }
+}
+
+impl Results<String, GroupDescription> {
+    /// A broker that is too old for a question has no groups of that sort.
+    fn correct_with(&mut self, later: Self) {
+        let later = later.into_iter();
+        let answered = later.filter(|(_, group)| !is_of_kind(group, ErrorKind::Unsupported));
+        self.0.extend(answered);
     }
 }
 
@@ -280,6 +312,13 @@ fn consumer_group(
         coordinator,
         members: members.collect(),
     })
+}
+
+fn foreign(group_type: &str) -> Failure {
+    let message = format!(
+        "it is a {group_type} group, not a consumer group; use kafka-{group_type}-groups.sh"
+    );
+    Failure::new(Kind::InvalidState, message)
 }
 
 /// Brokers write it as Java does, with a slash in front.
