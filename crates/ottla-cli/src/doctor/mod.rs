@@ -41,7 +41,7 @@ pub(crate) struct Doctor {
     group: Option<String>,
 
     /// Print the findings as one line of JSON
-    #[arg(long)]
+    #[arg(short = 'J', long)]
     json: bool,
 
     #[command(flatten)]
