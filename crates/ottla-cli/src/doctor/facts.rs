@@ -12,6 +12,8 @@ use super::transactions::{self, OpenTransaction};
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
 /// A timestamp that is no further ahead than this may be down to this machine's clock.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(300);
+/// The default of `transaction.timeout.ms`. Few readers expect to wait longer.
+const LONG_TRANSACTION: Duration = Duration::from_secs(60);
 
 pub(super) struct Facts {
     pub(super) probe: Probe,
@@ -29,6 +31,8 @@ pub(super) struct Facts {
     /// The first record in each of the others that is dated well after `now`.
     pub(super) future_records: BTreeMap<Partition, Result<FoundOffset>>,
     pub(super) open_transactions: Vec<Result<OpenTransaction>>,
+    /// How long one may hold up readers.
+    pub(super) long_transaction: Duration,
     /// In milliseconds since the Unix epoch.
     pub(super) now: i64,
 }
@@ -59,10 +63,11 @@ impl Facts {
         let broker = lag.map(|lag| lag.group.coordinator);
         let broker = Resource::Broker(broker.or(reached.first().copied()).unwrap_or_default());
         let future = At::Time(millis_at(SystemTime::now() + CLOCK_TOLERANCE));
+        let long_transaction = LONG_TRANSACTION.min(probe.settings.transaction_timeout);
         let (broker, future_records, open_transactions) = tokio::join!(
             admin.describe_configs([broker]),
             admin.list_offsets(served.clone(), future),
-            transactions::open_in(admin, served),
+            transactions::open_in(admin, served, long_transaction),
         );
         Self {
             probe,
@@ -74,6 +79,7 @@ impl Facts {
             unserved,
             future_records: future_records.into_iter().collect(),
             open_transactions,
+            long_transaction,
             now: millis_at(SystemTime::now()),
         }
     }
@@ -132,7 +138,12 @@ async fn topics(
     (topics.collect(), missing)
 }
 
-fn millis_at(time: SystemTime) -> i64 {
+/// Zero if `end` is the earlier.
+pub(super) fn between(start: i64, end: i64) -> Duration {
+    Duration::from_millis(end.saturating_sub(start).try_into().unwrap_or(0))
+}
+
+pub(super) fn millis_at(time: SystemTime) -> i64 {
     let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     since_epoch.as_millis() as i64
 }

@@ -3,27 +3,36 @@
 //! The search starts from the partitions, because no coordinator knows of a hanging transaction.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::mem::take;
+use std::time::{Duration, Instant, SystemTime};
 
 use ottla::admin::TransactionState::{CompleteAbort, CompleteCommit, Empty};
-use ottla::admin::{ActiveProducer, Admin, At, TransactionDescription};
+use ottla::admin::{Admin, At, TransactionDescription};
 use ottla::{Isolation, Partition, Result};
+use tokio::time::sleep;
+
+use super::facts::{between, millis_at};
 
 /// A transaction that ends within this time is ordinary traffic.
-const SECOND_LOOK: Duration = Duration::from_secs(1);
+const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 pub(super) struct OpenTransaction {
     pub(super) partition: Partition,
     /// Where `read_committed` consumers stop.
     pub(super) offset: i64,
-    pub(super) producer: ActiveProducer,
+    pub(super) producer_id: i64,
+    /// How long it has been open, at least.
+    pub(super) age: Duration,
     /// What its coordinator says of it, if one knows it and this client may ask.
     pub(super) coordinated: Option<TransactionDescription>,
 }
 
+/// One of which no coordinator tells is watched until it ends or has lasted `long`. Its records'
+/// timestamps say nothing of its age, since a producer may give them the times of old events.
 pub(super) async fn open_in(
     admin: &Admin,
     partitions: Vec<Partition>,
+    long: Duration,
 ) -> Vec<Result<OpenTransaction>> {
     let mut found = Vec::new();
     let stable_ends = |partitions: Vec<Partition>| {
@@ -42,12 +51,29 @@ pub(super) async fn open_in(
             (Err(error), _) | (_, Err(error)) => found.push(Err(error)),
         }
     }
-    if held_at.is_empty() {
-        return found;
-    }
 
+    let first_seen = Instant::now();
+    while !held_at.is_empty() {
+        sleep(BETWEEN_LOOKS).await;
+        for open in still_open(admin, take(&mut held_at), first_seen.elapsed()).await {
+            match open {
+                Ok(open) if open.coordinated.is_none() && open.age <= long => {
+                    held_at.insert(open.partition, open.offset);
+                }
+                settled => found.push(settled),
+            }
+        }
+    }
+    found
+}
+
+async fn still_open(
+    admin: &Admin,
+    held_at: BTreeMap<Partition, i64>,
+    watched: Duration,
+) -> Vec<Result<OpenTransaction>> {
+    let mut found = Vec::new();
     // The coordinators come first: a transaction that has ended since would look like a hanging one.
-    tokio::time::sleep(SECOND_LOOK).await;
     let coordinated = ongoing(admin).await;
     for (partition, producers) in admin.describe_producers(held_at.keys().cloned()).await {
         let offset = held_at[&partition];
@@ -55,13 +81,15 @@ pub(super) async fn open_in(
             let mut producers = producers.into_iter();
             let producer = producers.find(|it| it.open_transaction == Some(offset))?;
             let coordinated = coordinated.get(&producer.id);
+            let coordinated = coordinated.filter(|it| it.partitions.contains(&partition));
+            let started = coordinated.and_then(|it| it.started);
+            let told = started.map(|started| between(started, millis_at(SystemTime::now())));
             Some(OpenTransaction {
-                coordinated: coordinated
-                    .filter(|it| it.partitions.contains(&partition))
-                    .cloned(),
                 partition,
                 offset,
-                producer,
+                producer_id: producer.id,
+                age: told.unwrap_or_default().max(watched),
+                coordinated: coordinated.cloned(),
             })
         });
         found.extend(holder.transpose());

@@ -1,16 +1,11 @@
 //! Whether records fit into the topics, age out of them and can be read from them.
 
-use std::time::Duration;
-
 use indicatif::HumanDuration;
 
 use super::counted;
-use crate::doctor::facts::{Facts, number};
+use crate::doctor::facts::{Facts, between, number};
 use crate::doctor::finding::{Check, Finding, Status};
 use crate::doctor::transactions::OpenTransaction;
-
-/// The default of `transaction.timeout.ms`. Few readers expect to wait longer.
-const LONG_TRANSACTION: Duration = Duration::from_secs(60);
 
 pub(super) fn size(facts: &Facts) -> Vec<Finding> {
     let ours = facts.probe.settings.max_request_size;
@@ -57,22 +52,15 @@ pub(super) fn timestamps(facts: &Facts) -> Vec<Finding> {
 }
 
 pub(super) fn transactions(facts: &Facts) -> Vec<Finding> {
-    let long = LONG_TRANSACTION.min(facts.probe.settings.transaction_timeout);
     let mut check = of_logs("transactions", facts);
     let mut oldest = None;
     for open in &facts.open_transactions {
         let Some(open) = check.known(open) else {
             continue;
         };
-        let started = open.coordinated.as_ref().and_then(|it| it.started);
-        let age = between(started.unwrap_or(open.producer.last_timestamp), facts.now);
-        oldest = oldest.max(Some(age));
-        if age > long {
-            check.find(
-                Status::Failure,
-                "transaction.timeout.ms",
-                held_up(open, age),
-            );
+        oldest = oldest.max(Some(open.age));
+        if open.age > facts.long_transaction {
+            check.find(Status::Failure, "transaction.timeout.ms", held_up(open));
         }
     }
     check.or_passed(match oldest {
@@ -94,14 +82,15 @@ fn of_logs(name: &'static str, facts: &Facts) -> Check {
     check
 }
 
-fn held_up(open: &OpenTransaction, age: Duration) -> String {
+fn held_up(open: &OpenTransaction) -> String {
     let OpenTransaction {
         partition,
         offset,
-        producer,
+        producer_id,
+        age,
         coordinated,
     } = open;
-    let age = HumanDuration(age);
+    let age = HumanDuration(*age);
     let cause = match coordinated {
         Some(transaction) => format!(
             "that {} has had open for {age}; end it, or lower that producer's \
@@ -110,17 +99,11 @@ fn held_up(open: &OpenTransaction, age: Duration) -> String {
             transaction.timeout.as_millis(),
         ),
         None => format!(
-            "of producer {}, whose last record is {age} old; if it outlasts transaction.timeout.ms \
-             it hangs, and needs kafka-transactions.sh abort",
-            producer.id,
+            "of producer {producer_id}, open for {age} or more; if it outlasts that producer's \
+             transaction.timeout.ms it hangs, and needs kafka-transactions.sh abort"
         ),
     };
     format!(
         "read_committed consumers of {partition} wait at offset {offset} for a transaction {cause}"
     )
-}
-
-/// Zero if `end` is the earlier.
-fn between(start: i64, end: i64) -> Duration {
-    Duration::from_millis(end.saturating_sub(start).try_into().unwrap_or(0))
 }

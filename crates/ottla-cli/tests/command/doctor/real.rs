@@ -265,11 +265,21 @@ async fn an_old_broker_is_checked_as_far_as_it_answers() -> Result<()> {
     report.assert_only("failure", "replication", &["1 replica", "always"]);
 
     witness.create_topic(&NewTopic::new("held"))?;
-    let _open = witness.writer("held").begin(&[NewRecord::new("held")])?;
+    let writer = witness.writer("held");
+    let open = writer.begin(&[NewRecord::new("held").timestamp(1000)])?;
     // Its coordinators do not tell of their transactions, as none does of one that hangs.
     let report = Report::of(&servers, "-t held -X transaction.timeout.ms=500").await;
     let words = ["held-0 wait at offset 0", "kafka-transactions.sh abort"];
     report.assert_has("failure", "transactions", &words);
+
+    // A record of 1970 does not make its transaction old: this one ends in good time.
+    let commit = async {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        open.commit()
+    };
+    let (report, committed) = tokio::join!(Report::of(&servers, "-t held"), commit);
+    report.assert_has("ok", "transactions", &["none holds up readers"]);
+    committed?;
     Ok(())
 }
 
