@@ -9,6 +9,8 @@ const READ_BYTES: usize = 256 << 10;
 pub(super) struct Lines<R> {
     input: R,
     delimiter: Finder<'static>,
+    /// Whether what editors put around a line is taken off it.
+    is_text: bool,
     buffer: Vec<u8>,
     /// Where the next line starts.
     start: usize,
@@ -20,10 +22,12 @@ pub(super) struct Lines<R> {
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
-    pub(super) fn new(input: R, delimiter: Finder<'static>, max_len: usize) -> Self {
+    /// Without a delimiter the input is text, as any system saves it.
+    pub(super) fn new(input: R, delimiter: Option<Finder<'static>>, max_len: usize) -> Self {
         Self {
             input,
-            delimiter,
+            is_text: delimiter.is_none(),
+            delimiter: delimiter.unwrap_or_else(|| Finder::new("\n")),
             buffer: Vec::new(),
             start: 0,
             searched: 0,
@@ -73,8 +77,12 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             let number = self.number;
             self.start += rest.len().min(len + delimiter_len);
             (self.searched, self.number) = (0, number + 1);
-            if len > 0 {
-                return Ok(Some((number, &rest[..len])));
+            let line = match self.is_text {
+                true => text_of(&rest[..len], number)?,
+                false => &rest[..len],
+            };
+            if !line.is_empty() {
+                return Ok(Some((number, line)));
             }
         }
         Ok(None)
@@ -91,6 +99,17 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 }
 
+/// Any line may have a byte order mark, as files get joined.
+#[inline]
+fn text_of(line: &[u8], number: u64) -> Result<&[u8]> {
+    ensure!(
+        number > 1 || !matches!(line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]),
+        "line 1 starts as UTF-16 does; save the text as UTF-8, or give -D for binary records"
+    );
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    Ok(line.strip_suffix(b"\r").unwrap_or(line))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -98,7 +117,7 @@ mod tests {
     async fn assert_lines(text: &[u8], delimiter: &'static str, expected: [&str; 3]) -> Result<()> {
         for cut in 1..text.len() {
             let input = text[..cut].chain(&text[cut..]);
-            let mut lines = Lines::new(input, Finder::new(delimiter), 4);
+            let mut lines = Lines::new(input, Some(Finder::new(delimiter)), 4);
             let (mut found, mut has_more) = (Vec::new(), true);
             while has_more {
                 has_more = lines.read().await? > 0;

@@ -24,8 +24,8 @@ const EXAMPLES: &str = r#"Examples:
   echo '{"key":"order-7","payload":"paid"}' | ottla produce -b localhost:9092 -t orders -J
   ottla consume -b old:9092 -t orders -e -J | ottla produce -b new:9092 -t orders -J
 
-A line may hold any bytes, and empty lines are skipped. The first failure ends the command, which
-exits with 0 only if every line was written."#;
+Empty lines are skipped. A byte order mark and the CR of CRLF are dropped; -D '\n' keeps every byte.
+The first failure ends the command, which exits with 0 only if every line was written."#;
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -44,16 +44,10 @@ pub(crate) struct Produce {
     #[arg(short = 'J', long, conflicts_with_all = ["key_separator", "null"])]
     json: bool,
 
-    /// What ends a line. SEP may hold \n, \r, \t and \xNN
-    #[arg(
-        short = 'D',
-        long,
-        value_name = "SEP",
-        default_value = r"\n",
-        allow_hyphen_values = true
-    )]
+    /// What ends a line, instead of LF or CRLF. SEP may hold \n, \r, \t and \xNN
+    #[arg(short = 'D', long, value_name = "SEP", allow_hyphen_values = true)]
     #[arg(value_parser = OsStringValueParser::new().try_map(parse_separator))]
-    delimiter: Finder<'static>,
+    delimiter: Option<Finder<'static>>,
 
     /// What precedes the first SEP in a line is its key; a line without one has none
     #[arg(short = 'K', long, value_name = "SEP", allow_hyphen_values = true)]

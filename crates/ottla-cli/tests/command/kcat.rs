@@ -28,11 +28,11 @@ fn readable(bytes: Vec<u8>) -> String {
 async fn produce_writes_what_kcat_writes() -> Result<()> {
     let input = b"a\tb\tc\n\nno key\n\tv\nk\t\n\t\n\xff\0\t\xfe\r\nx::y\\qz\nlast";
     let cases = [
-        "",
-        r"-K \t -z gzip",
-        r"-K \x3a: -z lz4",
-        r"-K \q -H a=b=c -H null -H e= -H a=2",
-        r"-K \t -Z",
+        r"-D \n",
+        r"-D \n -K \t -z gzip",
+        r"-D \n -K \x3a: -z lz4",
+        r"-D \n -K \q -H a=b=c -H null -H e= -H a=2",
+        r"-D \n -K \t -Z",
         r"-D \n\n",
         r"-D \x09 -K :: -Z",
     ];

@@ -13,7 +13,7 @@ use crate::{cluster, file_with, numbers, values};
 async fn each_line_that_is_not_empty_is_a_record_of_any_bytes() {
     let cluster = cluster(1);
     let input = b"one\n\n\xff\0\xfe\r\n \nlast";
-    Ottla::on(&cluster, "produce -t t")
+    Ottla::on(&cluster, r"produce -t t -D \n")
         .feed(input)
         .await
         .assert_quiet_success();
@@ -25,6 +25,32 @@ async fn each_line_that_is_not_empty_is_a_record_of_any_bytes() {
     );
     let values: Vec<_> = records.into_iter().filter_map(|it| it.value).collect();
     assert_eq!(values, [&b"one"[..], b"\xff\0\xfe\r", b" ", b"last"]);
+}
+
+#[tokio::test]
+async fn text_from_windows_gives_the_records_of_a_clean_file() {
+    for input in [
+        "a:1\n\nb:\nc:\r3\n",
+        "\u{feff}a:1\r\n\r\nb:\r\n\u{feff}c:\r3",
+    ] {
+        let cluster = cluster(1);
+        let command = Ottla::on(&cluster, "produce -t t -K : -Z");
+        command.feed(input).await.assert_quiet_success();
+        let records = cluster.records("t").into_iter();
+        let parts: Vec<_> = records.map(|it| (it.key.unwrap(), it.value)).collect();
+        let expected = [("a", Some("1")), ("b", None), ("c", Some("\r3"))];
+        let expected = expected.map(|(key, value)| (key.into(), value.map(Into::into)));
+        assert_eq!(parts, expected, "{input:?}");
+    }
+}
+
+#[tokio::test]
+async fn utf_16_is_refused_before_anything_is_written() {
+    let cluster = cluster(1);
+    let command = Ottla::on(&cluster, "produce -t t");
+    let ended = command.feed(b"\xff\xfea\0\r\0\n\0b\0").await;
+    ended.assert_failed_with(&["UTF-16", "as UTF-8"]);
+    assert!(cluster.records("t").is_empty());
 }
 
 #[tokio::test]
