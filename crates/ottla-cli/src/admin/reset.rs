@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 use jiff::{SignedDuration, Timestamp};
 use ottla::admin::{Admin, At};
@@ -29,6 +30,7 @@ inside, and a time after the last record becomes the end. The group's members mu
 #[command(group = ArgGroup::new("where").required(true))]
 pub(crate) struct Reset {
     /// The group's id
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     group: String,
 
     /// A topic, or only some of its partitions. It may be repeated

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::groups::member;
 use super::{column, run};
 use crate::cluster;
+use crate::process::Ottla;
 
 /// 2026-03-01T12:00:00Z.
 const NOON: i64 = 1_772_366_400_000;
@@ -89,6 +90,9 @@ async fn a_plan_with_a_fault_changes_nothing() {
         let ended = run(&cluster, &format!("groups reset g {words} --execute")).await;
         assert_eq!(ended.0.status.code(), Some(2), "{words}");
     }
+    // As from a variable that is not set. Old brokers would create a group without a name.
+    let nameless = Ottla::on(&cluster, "groups reset -t t --to 3 --execute").arg("");
+    assert_eq!(nameless.run().await.0.status.code(), Some(2));
 
     let _member = member(&cluster, "g", GroupProtocol::Classic).await;
     let ended = run(&cluster, "groups reset g -t t --to 3 --execute").await;
