@@ -77,7 +77,7 @@ pub struct ActiveProducer {
     /// Its producer id.
     pub id: i64,
     /// Its epoch.
-    pub epoch: i32,
+    pub epoch: i16,
     /// The sequence number of its last record.
     pub last_sequence: i32,
     /// The timestamp of its last record, in milliseconds since the Unix epoch.
@@ -227,7 +227,8 @@ fn producers(response: DescribeProducersResponse) -> Vec<(Partition, Answer<Vec<
 fn producer(state: &ProducerState) -> ActiveProducer {
     ActiveProducer {
         id: state.producer_id.0,
-        epoch: state.producer_epoch,
+        // Only this reply has it in 32 bits.
+        epoch: state.producer_epoch as i16,
         last_sequence: state.last_sequence,
         last_timestamp: state.last_timestamp,
         open_transaction: Some(state.current_txn_start_offset).filter(|offset| *offset >= 0),
