@@ -122,6 +122,8 @@ async fn acls_are_created_selected_and_deleted(admin: &Admin) -> Result<()> {
         (all().affecting(AclResource::topic("orders")), &acls[..2]),
         (all().resource(AclResource::topic("orders")), &acls[1..2]),
         (all().kind(AclResourceKind::Group), &acls[2..3]),
+        (all().operation(AclOperation::DescribeConfigs), &acls[3..4]),
+        (all().host("127.0.0.9"), &acls[1..2]),
         (
             all().permission(AclPermission::Allow).principal("User:b"),
             &acls[3..],
@@ -191,6 +193,9 @@ async fn quotas_are_set_listed_and_removed(stage: &Stage) -> Result<()> {
     let admin = admin(stage).await?;
     let (app, user) = (QuotaEntity::client_id("app"), QuotaEntity::user("erin"));
     let users_clients = user.clone().and(QuotaEntity::client_id(None));
+    let parts = Vec::from_iter(users_clients.parts());
+    assert_eq!(parts, [("client-id", None), ("user", Some("erin"))]);
+    let address = QuotaEntity::ip("127.0.0.9");
     let set = |entity: &QuotaEntity, name, limit| QuotaChange::new(entity.clone()).set(name, limit);
     admin
         .alter_quotas([set(&user, "producer_byte_rate", 1.0)])
@@ -200,6 +205,7 @@ async fn quotas_are_set_listed_and_removed(stage: &Stage) -> Result<()> {
     let results = admin.alter_quotas([
         set(&app, "producer_byte_rate", 2048.0).set("request_percentage", 12.5),
         set(&users_clients, "consumer_byte_rate", 4096.0),
+        set(&address, "connection_creation_rate", 50.0),
         set(&user, "speed", 1.0),
     ]);
     assert_fails(&results.await[&user], ErrorKind::Broker, "speed");
@@ -210,6 +216,7 @@ async fn quotas_are_set_listed_and_removed(stage: &Stage) -> Result<()> {
 
     let expected = [
         (app, [("request_percentage".into(), 12.5)].into()),
+        (address, [("connection_creation_rate".into(), 50.0)].into()),
         (
             users_clients,
             [("consumer_byte_rate".into(), 4096.0)].into(),
