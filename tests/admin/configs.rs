@@ -1,14 +1,14 @@
 //! The settings of topics and brokers.
 
 use ottla::ErrorKind;
-use ottla::admin::{Admin, ConfigChange, ConfigSource, Resource};
+use ottla::admin::{Admin, ConfigChange, ConfigResource, ConfigSource};
 use ottla_tests::{Result, Stage};
 
 use crate::support::{admin, assert_fails, eventually};
 
 async fn wait_for(
     admin: &Admin,
-    of: &Resource,
+    of: &ConfigResource,
     name: &str,
     value: &str,
     from: ConfigSource,
@@ -28,7 +28,7 @@ async fn a_change_touches_only_the_settings_that_it_names(stage: &Stage) -> Resu
         1,
         &[("retention.bytes", "777777"), ("retention.ms", "555555")],
     )?;
-    let topic = Resource::topic(name);
+    let topic = ConfigResource::topic(name);
     let change = || ConfigChange::new(topic.clone());
     let wait_for = async |name, value, from| wait_for(&admin, &topic, name, value, from).await;
 
@@ -65,7 +65,7 @@ async fn a_change_touches_only_the_settings_that_it_names(stage: &Stage) -> Resu
 real!(a_brokers_setting_shows_where_it_comes_from);
 async fn a_brokers_setting_shows_where_it_comes_from(stage: &Stage) -> Result<()> {
     const NAME: &str = "log.cleaner.backoff.ms";
-    let (admin, broker) = (admin(stage).await?, Resource::Broker(1));
+    let (admin, broker) = (admin(stage).await?, ConfigResource::Broker(1));
     let configs = admin.describe_configs([broker.clone()]).await.one()?;
     let (rack, password) = (&configs["broker.rack"], &configs["ssl.key.password"]);
     assert_eq!(
@@ -75,7 +75,11 @@ async fn a_brokers_setting_shows_where_it_comes_from(stage: &Stage) -> Result<()
     assert!(rack.is_read_only && !rack.is_sensitive && password.is_sensitive);
 
     for (resource, value, source) in [
-        (Resource::AllBrokers, "15001", ConfigSource::AllBrokers),
+        (
+            ConfigResource::AllBrokers,
+            "15001",
+            ConfigSource::AllBrokers,
+        ),
         (broker.clone(), "15002", ConfigSource::Broker),
     ] {
         admin
@@ -86,21 +90,24 @@ async fn a_brokers_setting_shows_where_it_comes_from(stage: &Stage) -> Result<()
     }
     wait_for(
         &admin,
-        &Resource::AllBrokers,
+        &ConfigResource::AllBrokers,
         NAME,
         "15001",
         ConfigSource::AllBrokers,
     )
     .await?;
 
-    let absent = admin.describe_configs([Resource::Broker(9)]).await.one();
+    let absent = admin
+        .describe_configs([ConfigResource::Broker(9)])
+        .await
+        .one();
     assert_fails(&absent, ErrorKind::NotFound, "broker 9");
     Ok(())
 }
 
 #[test]
 fn debug_shows_no_value_of_a_change() {
-    let change = ConfigChange::new(Resource::Broker(1)).set("ssl.key.password", "hunter2");
+    let change = ConfigChange::new(ConfigResource::Broker(1)).set("ssl.key.password", "hunter2");
     let shown = format!("{change:?}");
     assert!(
         shown.contains("ssl.key.password") && !shown.contains("hunter2"),

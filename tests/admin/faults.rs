@@ -1,6 +1,6 @@
 //! Routing while leaders, coordinators and the controller move, and brokers fail.
 
-use ottla::admin::{At, NewTopic, Resource};
+use ottla::admin::{At, ConfigResource, NewTopic};
 use ottla::{ErrorKind, Offset, Partition};
 use ottla_testkit::{Action, Api, ErrorCode, When};
 use ottla_tests::{Result, Setup, Stage, Version};
@@ -181,7 +181,7 @@ fn an_item_that_a_reply_leaves_out_is_asked_for_again() -> Result<()> {
             .times(2);
         let omission = stage.cluster().inject(when, Action::Omit);
         let configs = admin
-            .describe_configs(topics.map(Resource::Topic))
+            .describe_configs(topics.map(ConfigResource::Topic))
             .await
             .all()?;
         assert!(configs.values().all(|it| it.contains_key("retention.ms")));

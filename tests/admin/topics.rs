@@ -1,7 +1,7 @@
 //! Creating, describing, growing and deleting topics.
 
 use futures_util::future::join_all;
-use ottla::admin::{At, NewPartitions, NewTopic, Resource};
+use ottla::admin::{At, ConfigResource, NewPartitions, NewTopic};
 use ottla::{ErrorKind, Record};
 use ottla_tests::{Result, Stage, scenario};
 
@@ -18,7 +18,7 @@ async fn a_topic_is_created_grown_and_deleted(stage: &Stage) -> Result<()> {
         .one()?;
     assert_eq!(stage.leader(&name, 1)?, 1);
     let configs = admin
-        .describe_configs([Resource::topic(&name)])
+        .describe_configs([ConfigResource::topic(&name)])
         .await
         .one()?;
     assert_eq!(configs["retention.ms"].value.as_deref(), Some("123456"));
@@ -100,7 +100,7 @@ async fn a_missing_topic_fails_at_once_and_is_not_created(stage: &Stage) -> Resu
             .await
             .one(),
         admin
-            .describe_configs([Resource::topic(&name)])
+            .describe_configs([ConfigResource::topic(&name)])
             .await
             .one()
             .map(drop),

@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use clap::{Args, Subcommand, value_parser};
 use ottla::admin::{
-    At, ConfigSource, Configs, FoundOffset, NewTopic, Resource, Results, TopicDescription,
+    At, ConfigResource, ConfigSource, Configs, FoundOffset, NewTopic, Results, TopicDescription,
 };
 use ottla::{ErrorKind, Partition};
 use serde_json::json;
@@ -170,14 +170,14 @@ impl Describe {
         let (starts, ends, configs) = tokio::join!(
             admin.list_offsets(led.clone(), At::Earliest),
             admin.list_offsets(led, At::Latest),
-            admin.describe_configs(topics.iter().map(|it| Resource::topic(&it.name))),
+            admin.describe_configs(topics.iter().map(|it| ConfigResource::topic(&it.name))),
         );
 
         let reports = topics.iter().map(|topic| {
             let id = topic
                 .id
                 .map(|id| BASE64_URL_SAFE_NO_PAD.encode(id.to_be_bytes()));
-            let configs = failures.keep(configs[&Resource::topic(&topic.name)].clone());
+            let configs = failures.keep(configs[&ConfigResource::topic(&topic.name)].clone());
             Report {
                 fields: vec![("topic", json!(topic.name)), ("id", json!(id))],
                 tables: vec![

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ottla::admin::{Admin, At, Configs, FoundOffset, GroupLag, Resource, TopicDescription};
+use ottla::admin::{Admin, At, ConfigResource, Configs, FoundOffset, GroupLag, TopicDescription};
 use ottla::{ErrorKind, Partition, Probe, Result};
 
 use super::transactions::{self, OpenTransaction};
@@ -61,7 +61,8 @@ impl Facts {
         let unserved = unserved.len();
         let served = Vec::from_iter(served.into_iter().map(|it| it.partition.clone()));
         let broker = lag.map(|lag| lag.group.coordinator);
-        let broker = Resource::Broker(broker.or(reached.first().copied()).unwrap_or_default());
+        let broker =
+            ConfigResource::Broker(broker.or(reached.first().copied()).unwrap_or_default());
         let future = At::Time(millis_at(SystemTime::now() + CLOCK_TOLERANCE));
         let long_transaction = LONG_TRANSACTION.min(probe.settings.transaction_timeout);
         let (broker, future_records, open_transactions) = tokio::join!(
@@ -129,7 +130,7 @@ async fn topics(
         }
     }
 
-    let resource = |topic: &TopicDescription| Resource::Topic(topic.name.clone());
+    let resource = |topic: &TopicDescription| ConfigResource::Topic(topic.name.clone());
     let settings = admin.describe_configs(found.iter().map(resource)).await;
     let topics = found.into_iter().map(|description| Topic {
         settings: settings[&resource(&description)].clone(),

@@ -21,7 +21,7 @@ const BROKER: i8 = 4;
 /// Something that has settings.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub enum Resource {
+pub enum ConfigResource {
     /// The topic of this name.
     Topic(String),
     /// The broker with this `node.id`.
@@ -53,9 +53,9 @@ pub struct ConfigEntry {
 pub enum ConfigSource {
     /// It was set on the topic.
     Topic,
-    /// It was set on [`Resource::Broker`].
+    /// It was set on [`ConfigResource::Broker`].
     Broker,
-    /// It was set on [`Resource::AllBrokers`].
+    /// It was set on [`ConfigResource::AllBrokers`].
     AllBrokers,
     /// The broker's properties file.
     BrokerFile,
@@ -70,7 +70,7 @@ pub enum ConfigSource {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct ConfigChange {
-    resource: Resource,
+    resource: ConfigResource,
     edits: Vec<(Edit, String, Option<Secret>)>,
 }
 
@@ -87,8 +87,8 @@ impl Admin {
     /// Every setting of these resources, defaults included.
     pub fn describe_configs(
         &self,
-        resources: impl IntoIterator<Item = Resource>,
-    ) -> Call<Results<Resource, Configs>> {
+        resources: impl IntoIterator<Item = ConfigResource>,
+    ) -> Call<Results<ConfigResource, Configs>> {
         let items = resources.into_iter().map(|resource| {
             let (kind, name) = resource.to_wire();
             let entry = DescribeConfigsResource::default()
@@ -110,7 +110,8 @@ impl Admin {
                 },
                 |response, _| {
                     let answers = response.results.into_iter().filter_map(|it| {
-                        let resource = Resource::from_wire(it.resource_type, &it.resource_name)?;
+                        let resource =
+                            ConfigResource::from_wire(it.resource_type, &it.resource_name)?;
                         let answer = accepted(it.error_code, &it.error_message);
                         Some((
                             resource,
@@ -128,7 +129,7 @@ impl Admin {
     pub fn alter_configs(
         &self,
         changes: impl IntoIterator<Item = ConfigChange>,
-    ) -> Call<Results<Resource>, Validation> {
+    ) -> Call<Results<ConfigResource>, Validation> {
         let changes = changes.into_iter();
         let items: Vec<_> = changes
             .map(|it| (it.resource.clone(), it.to_wire()))
@@ -147,7 +148,8 @@ impl Admin {
                 },
                 |response, _| {
                     let answers = response.responses.iter().filter_map(|it| {
-                        let resource = Resource::from_wire(it.resource_type, &it.resource_name)?;
+                        let resource =
+                            ConfigResource::from_wire(it.resource_type, &it.resource_name)?;
                         Some((resource, accepted(it.error_code, &it.error_message)))
                     });
                     Ok(answers.collect())
@@ -175,7 +177,7 @@ fn entry(config: &DescribeConfigsResourceResult) -> (String, ConfigEntry) {
     (config.name.to_string(), entry)
 }
 
-impl Resource {
+impl ConfigResource {
     /// The topic of this name.
     pub fn topic(name: impl Into<String>) -> Self {
         Self::Topic(name.into())
@@ -207,7 +209,7 @@ impl Resource {
     }
 }
 
-impl fmt::Display for Resource {
+impl fmt::Display for ConfigResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Topic(name) => write!(f, "topic {name}"),
@@ -217,7 +219,7 @@ impl fmt::Display for Resource {
     }
 }
 
-impl Key for Resource {
+impl Key for ConfigResource {
     fn label(&self) -> String {
         self.to_string()
     }
@@ -240,7 +242,7 @@ impl Key for Resource {
 
 impl ConfigChange {
     /// No change yet, to this resource.
-    pub fn new(resource: Resource) -> Self {
+    pub fn new(resource: ConfigResource) -> Self {
         let edits = Vec::new();
         Self { resource, edits }
     }

@@ -37,7 +37,7 @@ pub use self::access::quotas::{QuotaChange, QuotaEntity, Quotas};
 pub use self::access::scram::{NewScramCredential, ScramCredential, ScramMechanism};
 pub use self::call::{Call, Validation};
 pub use self::cluster::{Broker, ClusterDescription, Feature, LogDir, StoredReplica};
-pub use self::configs::{ConfigChange, ConfigEntry, ConfigSource, Configs, Resource};
+pub use self::configs::{ConfigChange, ConfigEntry, ConfigResource, ConfigSource, Configs};
 pub use self::groups::describe::{GroupDescription, GroupMember, GroupState, ListedGroup};
 pub use self::groups::lag::{GroupLag, PartitionLag};
 pub use self::groups::remove::MemberId;
