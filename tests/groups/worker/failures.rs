@@ -190,6 +190,24 @@ async fn a_record_is_not_done_until_its_dead_letter_is_written(group: &Group<'_>
     Ok(())
 }
 
+embedded!(a_dead_letter_is_not_sent_to_the_topic_that_it_came_from: classic);
+async fn a_dead_letter_is_not_sent_to_the_topic_that_it_came_from(group: &Group<'_>) -> Result<()> {
+    write_keys(group, 0, ["a"]).await?;
+    let producer = group.stage.client().await?.producer().build()?;
+    let worker = worker(group)
+        .await?
+        .dead_letter(producer.topic(&group.topic));
+    let handler = async |_| Err(Reject::new("no such customer"));
+    let error = worker
+        .until(sleep(seconds(1)))
+        .run(handler)
+        .await
+        .unwrap_err();
+    assert_says(&error, ErrorKind::Handler, &["its own dead-letter topic"]);
+    assert_eq!(group.stage.read(&group.topic)?.len(), 2);
+    Ok(())
+}
+
 embedded!(a_record_whose_partition_is_lost_is_left_to_the_next_owner: classic);
 async fn a_record_whose_partition_is_lost_is_left_to_the_next_owner(
     group: &Group<'_>,

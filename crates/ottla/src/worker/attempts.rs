@@ -105,6 +105,11 @@ impl Attempts {
             let what = "with no dead-letter topic, the worker stopped";
             return Err(stopped_at(record, what, error));
         };
+        // A pattern may match the dead-letter topic. The record would circle for ever, and grow.
+        if record.topic() == topic.name() && DeadLetter::is_one(record) {
+            let what = "the worker reads its own dead-letter topic, and so stopped";
+            return Err(stopped_at(record, what, error));
+        }
         let letter = DeadLetter::new(record, self.group.as_deref(), attempts, &error);
         if let Err(unwritten) = topic.write(letter.record()).await {
             let what = format!("the dead-letter topic failed ({unwritten}), so the worker stopped");

@@ -5,6 +5,7 @@ use crate::{BoxError, OwnedRecord, Record};
 
 /// Stored records outlive releases: a change to these headers needs a new version.
 const VERSION: &str = "1";
+const VERSION_HEADER: &str = "ottla.dead.version";
 /// An error may quote its whole record, which would then be too large to write.
 const MAX_ERROR_BYTES: usize = 1000;
 
@@ -21,7 +22,7 @@ impl<'a> DeadLetter<'a> {
         error: &BoxError,
     ) -> Self {
         let headers = vec![
-            ("ottla.dead.version", VERSION.to_owned()),
+            (VERSION_HEADER, VERSION.to_owned()),
             ("ottla.dead.topic", original.topic().to_owned()),
             ("ottla.dead.partition", original.partition().to_string()),
             ("ottla.dead.offset", original.offset().to_string()),
@@ -31,6 +32,10 @@ impl<'a> DeadLetter<'a> {
             ("ottla.dead.error", explain(error)),
         ];
         Self { original, headers }
+    }
+
+    pub(super) fn is_one(record: &OwnedRecord) -> bool {
+        record.header(VERSION_HEADER).is_some()
     }
 
     /// It has the time of its sending. With the original's, retention might delete it at once.
