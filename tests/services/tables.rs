@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ottla::{ErrorKind, Json, Record, Table, Text};
+use ottla::{ErrorKind, Json, Record, Start, Table, Text};
 use ottla_testkit::SeedRecord;
 use ottla_tests::{Logs, Result, Setup, Stage, assert_says, eventually, millis, scenario, seconds};
 use tokio::time::timeout;
@@ -165,6 +165,18 @@ fn json_of_the_wrong_type_is_not_quoted_in_the_log() -> Result<()> {
         assert_says(&error, ErrorKind::Encoding, &["expected u32 at line 1"]);
         let told = format!("{error:?} {}", logs.text());
         assert!(!told.contains("private"), "{told}");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_table_takes_in_no_other_topic() -> Result<()> {
+    Setup::new().run_embedded(async |stage| {
+        let (own, other) = (stage.topic(1)?, stage.topic(1)?);
+        let builder = stage.client().await?.consumer();
+        let builder = builder.assign_topic(other, Start::Earliest);
+        let error = builder.load_table(&own, Text, Text).await.unwrap_err();
+        assert_says(&error, ErrorKind::Config, &["do not subscribe or assign"]);
         Ok(())
     })
 }

@@ -96,6 +96,10 @@ impl ConsumerBuilder {
         self.config.consumer_advice()
     }
 
+    pub(crate) fn reads_nothing(&self) -> bool {
+        self.subscription.is_none() && self.partitions.is_empty() && self.topics.is_empty()
+    }
+
     pub(crate) fn values_mut(&mut self) -> &mut Values {
         &mut self.config.values
     }

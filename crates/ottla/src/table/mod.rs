@@ -57,7 +57,7 @@ impl ConsumerBuilder {
     ///
     /// # Errors
     ///
-    /// If the topic does not exist or cannot be read.
+    /// If the topic does not exist or cannot be read, or the builder has been given others to read.
     pub async fn load_table<K, V>(
         self,
         topic: &str,
@@ -68,6 +68,11 @@ impl ConsumerBuilder {
         K: Hash + Eq + Send + Sync + 'static,
         V: Send + Sync + 'static,
     {
+        if !self.reads_nothing() {
+            let message =
+                "a table reads all of its own topic; do not subscribe or assign before it";
+            return Err(Error::config(message));
+        }
         let builder = self.auto_commit(false).offset_reset(OffsetReset::Earliest);
         let consumer = builder.clone().assign_topic(topic, Start::Earliest);
         let consumer = consumer.build()?;
