@@ -150,6 +150,9 @@ impl Assigned {
 
     /// The group's generation, or under `group.protocol=consumer` the member's epoch. A partition's
     /// next owner has a higher one, so an outside store can fence this member with it.
+    ///
+    /// Two cases break that: a static member that restarts may keep its epoch, and a group that is
+    /// deleted or expires counts from the start again.
     pub fn epoch(&self) -> i32 {
         self.epoch
     }

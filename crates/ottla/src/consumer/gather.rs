@@ -19,6 +19,9 @@ impl Consumer {
     /// It returns sooner if a rebalance or an error is waiting, or if the records fill the
     /// consumer's memory. Dropping the future loses nothing: the next `gather` goes on with what it
     /// had collected, and any other poll delivers those records again.
+    ///
+    /// Like a poll, it accepts new partitions at the group's offsets. A sink that keeps its own
+    /// needs [`Consumer::next_event`].
     pub async fn gather(&mut self, max_bytes: usize, max_wait: Duration) -> Result<Records> {
         if self.gathered.bytes() > max_bytes {
             self.recall_gathered();
