@@ -84,7 +84,7 @@ fn start_a_send(actor: &mut Actor, producer: &Producer) {
         world: actor.world.clone(),
         actor: actor.id,
         partition: (plan.broken.is_some() || rng.u8(..4) > 0).then_some(partition),
-        key: [rng.u8(..25)],
+        key: [rng.u8(..plan.keys)],
         len: if !plan.is_mild() && rng.u8(..40) == 0 {
             TOO_LARGE
         } else {

@@ -30,7 +30,10 @@ pub(super) async fn write(mut actor: Actor, client: Client) -> Result<()> {
         actor.note(Fact::Begun);
         for _ in 0..actor.rng.u8(1..6) {
             let (id, partition) = (actor.world.new_record(), pick(&mut actor.rng, &partitions));
-            let (key, value) = ([actor.rng.u8(..25)], value_of(id, actor.rng.usize(..300)));
+            let (key, value) = (
+                [actor.rng.u8(..actor.world.plan.keys)],
+                value_of(id, actor.rng.usize(..300)),
+            );
             let record = Record::new(&value).key(&key).partition(partition.index());
             actor.note(Fact::Sent(id, Some(partition.clone())));
             // The commit must fail if this does.

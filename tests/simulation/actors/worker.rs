@@ -51,7 +51,7 @@ async fn handle(
         id,
         record.key().map(Vec::from),
     ));
-    sleep(millis(pick(&mut rng, &[0, 1, 1, 20, 300]))).await;
+    sleep(millis(pick(&mut rng, &[0, 1, 1, 20, 300, 1000]))).await;
     if rng.u8(..15) == 0 && failed.lock().unwrap().insert(id) {
         actor.note(Fact::Dropped(handed));
         return Err("the database is busy");

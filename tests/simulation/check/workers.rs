@@ -9,7 +9,7 @@ use ottla_tests::Result;
 
 use super::each_deed;
 use crate::history::{Fact, History};
-use crate::plan::{Exit, Plan, Role};
+use crate::plan::{Plan, Role};
 
 /// Records of one partition that must wait for each other.
 type Queue<'a> = (&'a Partition, Option<&'a [u8]>);
@@ -26,12 +26,7 @@ pub(super) fn check(plan: &Plan, history: &History) -> Result<()> {
     if order != Order::Unordered {
         check_order(history, order)?;
     }
-    let mut restarts = plan
-        .parts
-        .iter()
-        .filter(|part| part.role.reads())
-        .flat_map(|part| &part.restarts);
-    if plan.is_mild() && restarts.all(|restart| matches!(restart.exit, Exit::Close)) {
+    if plan.is_mild() {
         check_each_once(history)?;
     }
     Ok(())

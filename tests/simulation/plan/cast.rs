@@ -74,6 +74,8 @@ impl Part {
 
     fn draw(role: Role, plan: &Plan, rng: &mut Rng) -> Self {
         let exits: &[Exit] = match role {
+            // Dropping a worker cancels its handlers, whose records are then handled again.
+            Role::Worker(_) if plan.is_mild() => &[Exit::Close],
             _ if plan.is_mild() => &[Exit::Close, Exit::Drop],
             Role::Transactor | Role::Copier { .. } => {
                 &[Exit::Close, Exit::Drop, Exit::Crash, Exit::Zombie]

@@ -34,6 +34,8 @@ pub(crate) struct Plan {
     pub(crate) first_producer_epoch: i16,
     pub(crate) topics: &'static [&'static str],
     pub(crate) partitions: i32,
+    /// How many different keys the records have.
+    pub(crate) keys: u8,
     pub(crate) group_protocol: &'static str,
     assignors: &'static str,
     pub(crate) has_static_members: bool,
@@ -87,6 +89,7 @@ impl Plan {
             first_producer_epoch: pick(rng, &[0, 0, i16::MAX - 10]),
             topics: pick::<&[&str]>(rng, &[&["orders"], &["orders"], &["orders", "refunds"]]),
             partitions: rng.i32(1..=4),
+            keys: pick(rng, &[3, 25]),
             group_protocol: if release == V4_4 && rng.bool() {
                 "consumer"
             } else {
