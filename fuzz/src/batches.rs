@@ -1,15 +1,15 @@
-//! Record batches with their checksums repaired, as a consumer is given them in a fetch reply.
+//! Record batches with their checksums repaired, through the parser and through a consumer.
 
 use std::hint::black_box;
 use std::time::Duration;
 
-use ottla::{Client, Start};
+use ottla::{BoxError, Client, Start};
 use ottla_protocol::messages::FetchResponse;
 use ottla_protocol::messages::fetch_response::{
     AbortedTransaction, FetchableTopicResponse, PartitionData,
 };
 use ottla_protocol::{Encodable, TopicName};
-use ottla_records::Header;
+use ottla_records::{HEADER_LEN, Header, Indexer};
 use ottla_testkit::{Action, Api, Cluster, When};
 
 use crate::round_trip::{Sample, write};
@@ -19,6 +19,9 @@ const TOPIC: &str = "orders";
 /// The last that names topics.
 const FETCH_VERSION: i16 = 12;
 const ABORTED_PRODUCER: i64 = 7;
+const MAX_DECOMPRESSED: usize = 1 << 20;
+/// A consumer takes far longer than the parser, so only one input in this many is given to one.
+const CONSUMED_ONE_IN: u32 = 16;
 const CHECKSUM: std::ops::Range<usize> = 17..21;
 
 pub fn run(input: &[u8]) {
@@ -28,8 +31,11 @@ pub fn run(input: &[u8]) {
         let batch = rest.split_off_mut(..len).unwrap();
         let checksum = crc32c::crc32c(&batch[CHECKSUM.end..]);
         batch[CHECKSUM].copy_from_slice(&checksum.to_be_bytes());
+        let _ = parse(batch);
     }
-    on_a_paused_clock(consume(batches)).unwrap();
+    if crc32c::crc32c(input).is_multiple_of(CONSUMED_ONE_IN) {
+        on_a_paused_clock(consume(batches)).unwrap();
+    }
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -59,6 +65,25 @@ pub fn seeds() -> Vec<Vec<u8>> {
     CODECS.into_iter().flat_map(log).collect()
 }
 
+fn parse(batch: &[u8]) -> Result<(), BoxError> {
+    let (header, _) = Header::parse(batch)?.expect("the batch is whole");
+    Header::verify(batch).unwrap();
+    let mut body = Vec::new();
+    header
+        .codec
+        .decompress(&batch[HEADER_LEN..], &mut body, MAX_DECOMPRESSED)?;
+    let mut indexer = Indexer::new(&header, 0..body.len());
+    while let Some(entry) = indexer.next(&body)? {
+        assert!((header.base_offset..header.end_offset()).contains(&entry.offset));
+        black_box((
+            entry.key(&body),
+            entry.value(&body),
+            entry.headers(&body).count(),
+        ));
+    }
+    Ok(())
+}
+
 /// Whatever the batches say, offsets rise.
 async fn consume(batches: Vec<u8>) -> ottla::Result<()> {
     let cluster = Cluster::builder()
@@ -71,7 +96,7 @@ async fn consume(batches: Vec<u8>) -> ottla::Result<()> {
     );
     let consumer = Client::connect(cluster.config()).await?.consumer();
     let consumer = consumer
-        .max_decompressed_batch_bytes(1 << 20)
+        .max_decompressed_batch_bytes(MAX_DECOMPRESSED)
         .max_poll_records(3);
     let mut consumer = consumer.assign_topic(TOPIC, Start::Offset(0)).build()?;
 

@@ -134,12 +134,17 @@ pub(crate) fn lead(
     metadata: &Metadata,
     peers: Vec<JoinGroupResponseMember>,
 ) -> (Vec<Share>, Duration) {
-    let now = Instant::now();
+    let mut now = Instant::now();
     let mut member = new_member(settings(std::slice::from_ref(assignor)), topics(&["t"]));
     member.on_metadata(Arc::new(metadata.clone()));
     let mut took = Duration::ZERO;
     loop {
-        match member.poll(now).expect("the leader has stalled") {
+        let Some(output) = member.poll(now) else {
+            // It waits a while for the metadata of a topic that it does not know.
+            now = member.deadline().expect("the leader has stalled");
+            continue;
+        };
+        match output {
             Output::Send(ticket, Request::Join(join)) => {
                 let response = joined(1, &join.protocols[0].name)
                     .with_leader(text("me"))
