@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::actors::Process;
 use crate::history::{Fact, History};
-use crate::plan::{GROUP, Plan, Weather, millis, seconds};
+use crate::plan::{GROUP, Plan, Weather, append, millis, seconds};
 use crate::world::World;
 
 /// Longer than any time-out, and than any delay that a fault has begun.
@@ -66,7 +66,15 @@ async fn finish(world: &World, processes: Vec<Process>) -> Result<()> {
         healthy.context("promise 8: a broken partition holds up others")?;
         broken.mend(&world.cluster);
     }
-    catch_up(world, |_| true).await?;
+    let mut caught_up = catch_up(world, |_| true).await;
+    // A commit that was given up can land on top of a newer one, and only the next mends that.
+    if caught_up.is_err() && world.plan.weather == Weather::Stormy {
+        for partition in world.plan.all_partitions() {
+            append(world, &partition, &mut world.rng());
+        }
+        caught_up = catch_up(world, |_| true).await;
+    }
+    caught_up?;
     close_all(readers)
         .await
         .context("a consumer does not close")

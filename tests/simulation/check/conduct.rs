@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use ottla::{Error, ErrorKind};
-use ottla_testkit::Release;
+use ottla_testkit::{ErrorCode, Release};
 use ottla_tests::Result;
 
 use super::each_deed;
@@ -150,4 +150,6 @@ fn is_to_be_expected(plan: &Plan, error: &Error) -> bool {
         error.kind(),
         ErrorKind::BufferFull | ErrorKind::Closed | ErrorKind::Unfinished
     ) || place.is_some_and(is_broken)
+// A fault has taken the predecessor's farewell.
+|| (plan.weather == Weather::Breezy && error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID.0))
 }

@@ -12,6 +12,7 @@ use ottla::Partition;
 use ottla_testkit::Release;
 
 pub(crate) use self::cast::{Exit, Intake, Part, Role};
+pub(crate) use self::troubles::append;
 use self::troubles::{Broken, Trouble};
 
 /// The topic that only the copiers write to. Everyone else uses the plan's `topics`.

@@ -221,7 +221,7 @@ fn move_coordinators(world: &World, broker: i32) {
 }
 
 /// A batch from some other producer.
-fn append(world: &World, partition: &Partition, rng: &mut Rng) {
+pub(crate) fn append(world: &World, partition: &Partition, rng: &mut Rng) {
     let codec = pick(rng, &[Codec::None, Codec::None, Codec::Snappy, Codec::Lz4]);
     let records = (0..rng.u8(1..10)).map(|_| {
         SeedRecord::new(value_of(world.new_record(), rng.usize(..300)))
