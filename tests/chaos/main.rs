@@ -15,23 +15,28 @@ use self::faults::FAULTS;
 use self::subject::{Sample, Subject};
 
 const TOPICS: [&str; 2] = ["input", "output"];
+const LOG_LINES: usize = 300;
 
 #[test]
 #[ignore = "needs real Kafka"]
 fn a_pipeline_loses_nothing_and_leaks_nothing() -> Result<()> {
     let minutes = std::env::var("OTTLA_SOAK_MINUTES").map_or(Ok(0), |text| text.parse())?;
-    let end = Instant::now() + Duration::from_secs(60 * minutes);
     let kafka = Kafka::builder().brokers(3).proxied().start()?;
+    run(&kafka, minutes).inspect_err(|_| print_logs(&kafka))
+}
+
+fn run(kafka: &Kafka, minutes: u64) -> Result<()> {
+    let end = Instant::now() + Duration::from_secs(60 * minutes);
     for topic in TOPICS {
         let topic = NewTopic::new(topic).partitions(6);
         kafka.witness().create_topic(&topic)?;
     }
 
-    let mut subject = Subject::start(&kafka)?;
+    let mut subject = Subject::start(kafka)?;
     let (mut rng, mut samples) = (Rng::with_seed(minutes), vec![subject.catch_up()?]);
     while samples.len() == 1 || Instant::now() < end {
         for (name, fault) in FAULTS {
-            fault(&kafka, &mut rng, &mut subject).context(name)?;
+            fault(kafka, &mut rng, &mut subject).context(name)?;
             let sample = subject.catch_up().context(name)?;
             eprintln!("after {name}: {sample:?}");
             samples.push(sample);
@@ -41,9 +46,18 @@ fn a_pipeline_loses_nothing_and_leaks_nothing() -> Result<()> {
     let last = subject.finish()?;
     eprintln!("in the end: {last:?}");
     for topic in TOPICS {
-        check_each_once_in_order(&kafka, topic, last.sent)?;
+        check_each_once_in_order(kafka, topic, last.sent)?;
     }
     check_flat(&samples)
+}
+
+fn print_logs(kafka: &Kafka) {
+    for broker in kafka.brokers() {
+        let log = broker.log();
+        let lines: Vec<_> = log.lines().collect();
+        let last = lines.rchunks(LOG_LINES).next().unwrap_or_default();
+        eprintln!("broker {}:\n{}", broker.id(), last.join("\n"));
+    }
 }
 
 /// Java reads the topic. Each key's values count up from 0.

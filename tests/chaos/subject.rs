@@ -20,7 +20,6 @@ pub(crate) struct Subject {
 #[derive(Debug, Clone, Copy, Deserialize)]
 pub(crate) struct Sample {
     pub(crate) sent: u64,
-    /// Without repeats.
     handled: u64,
     /// No fault lasts as long as a session, so no partition is lost and nothing may repeat.
     repeats: u64,

@@ -18,6 +18,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, block_in_place};
 use tokio::time::{sleep, timeout};
+use tracing_subscriber::EnvFilter;
 
 use self::stages::{Shutdown, copy, produce, work};
 use self::tally::Tally;
@@ -31,7 +32,8 @@ struct Stage {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
+    let log = tracing_subscriber::fmt().with_env_filter(filter);
     log.with_writer(io::stderr).init();
     let brokers = env::args().nth(1).context("no brokers")?;
     // On this runtime, the clients' tasks can be counted.
