@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ottla::{ErrorKind, Json, Record, Start, Table, Text};
+use ottla::{BoxError, Decoder, ErrorKind, Json, Record, Start, Table, Text};
 use ottla_testkit::SeedRecord;
 use ottla_tests::{Logs, Result, Setup, Stage, assert_says, eventually, millis, scenario, seconds};
 use tokio::time::timeout;
@@ -86,6 +86,27 @@ fn a_bad_value_fails_its_key_and_a_bad_key_is_left_out() -> Result<()> {
         assert_eq!((table.len(), table.get("b")?), (2, Some(4.into())));
         assert!(logs.text().contains("@2 cannot be decoded"));
         assert!(logs.text().contains("@3 has no key"));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_decoder_that_panics_fails_only_its_key() -> Result<()> {
+    struct FirstByte;
+    impl Decoder<u8> for FirstByte {
+        fn decode(&self, bytes: &[u8]) -> Result<u8, BoxError> {
+            Ok(bytes[0])
+        }
+    }
+    Setup::new().run_embedded(async |stage| {
+        let name = stage.topic(1)?;
+        let records = [SeedRecord::new("").key("a"), SeedRecord::new([7]).key("b")];
+        stage.cluster().seed(&name, 0, records);
+        let builder = stage.client().await?.consumer();
+        let table = builder.load_table(&name, Text, FirstByte).await?;
+        let error = table.get("a").unwrap_err();
+        assert_says(&error, ErrorKind::Encoding, &["the decoder panicked"]);
+        assert_eq!(table.get("b")?, Some(7.into()));
         Ok(())
     })
 }

@@ -71,6 +71,7 @@ mod encoding;
 mod error;
 mod insight;
 mod io;
+mod panics;
 mod partition;
 mod payload;
 mod probe;

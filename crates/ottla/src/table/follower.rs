@@ -13,8 +13,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{Row, Rows};
 use crate::{
-    Consumer, ConsumerHandle, Decoder, Error, Event, Partition, PartitionStatus, RecordRef,
-    Records, Reset, Result, Start,
+    BoxError, Consumer, ConsumerHandle, Decoder, Error, Event, Partition, PartitionStatus,
+    RecordRef, Records, Reset, Result, Start, panics,
 };
 
 /// A caller that waits until the table has reached some offsets.
@@ -25,10 +25,19 @@ pub(super) struct Goal {
 
 pub(super) struct Follower<K, V, Keys, Values> {
     rows: Arc<Rows<K, V>>,
-    keys: Keys,
-    values: Values,
+    keys: Guarded<Keys>,
+    values: Guarded<Values>,
     goals: Vec<Goal>,
     warnings: Nag,
+}
+
+/// A decoder's panic would end the task, and leave every key's old value standing.
+struct Guarded<D>(D);
+
+impl<T, D: Decoder<T>> Decoder<T> for Guarded<D> {
+    fn decode(&self, bytes: &[u8]) -> Result<T, BoxError> {
+        panics::caught("the decoder", || self.0.decode(bytes))?
+    }
 }
 
 impl Goal {
@@ -55,8 +64,8 @@ impl<K: Hash + Eq, V, Keys: Decoder<K>, Values: Decoder<V>> Follower<K, V, Keys,
     pub(super) fn new(rows: Arc<Rows<K, V>>, keys: Keys, values: Values) -> Self {
         Self {
             rows,
-            keys,
-            values,
+            keys: Guarded(keys),
+            values: Guarded(values),
             goals: Vec::new(),
             warnings: Nag::default(),
         }

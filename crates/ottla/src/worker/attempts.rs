@@ -1,8 +1,6 @@
 //! One record's way through the handler: its attempts, and what follows the last.
 
-use std::any::Any;
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Mutex;
 use std::task::Poll;
@@ -16,7 +14,7 @@ use tokio::time::sleep;
 
 use super::dead_letter::DeadLetter;
 use super::verdict::Verdict;
-use crate::{BoxError, Consumer, Error, OwnedRecord, Result, Topic};
+use crate::{BoxError, Consumer, Error, OwnedRecord, Result, Topic, panics};
 
 /// A back-off is slept in steps, so that a long one ends when its record is no longer wanted.
 const BACKOFF_STEP: Duration = Duration::from_secs(1);
@@ -142,14 +140,8 @@ fn stopped_at(record: &OwnedRecord, what: &str, error: BoxError) -> Error {
 async fn without_panic(work: impl Future<Output = Result<(), BoxError>>) -> Result<(), BoxError> {
     let mut work = pin!(work);
     poll_fn(|cx| {
-        let polled = catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx)));
-        polled.unwrap_or_else(|panic| Poll::Ready(Err(describe(&*panic))))
+        let polled = panics::caught("the handler", || work.as_mut().poll(cx));
+        polled.unwrap_or_else(|panic| Poll::Ready(Err(panic)))
     })
     .await
-}
-
-fn describe(panic: &dyn Any) -> BoxError {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    let message = formatted.or(panic.downcast_ref::<&str>().copied());
-    format!("the handler panicked: {}", message.unwrap_or("no message")).into()
 }
