@@ -6,8 +6,8 @@ use std::ops::Range;
 use futures_util::future::try_join_all;
 use ottla::{Client, Delivery, Error, ErrorKind, Outcome, Producer, Record, Topic};
 use ottla_testkit::{Action, Api, Cluster, ErrorCode, Fault, When};
+pub(crate) use ottla_tests::{Buffered, millis, seconds};
 use ottla_tests::{Result, Setup, Stage};
-pub(crate) use ottla_tests::{millis, seconds};
 
 pub(crate) type Settings<'a> = &'a [(&'a str, &'a str)];
 

@@ -8,8 +8,8 @@ use ottla::{
     Consumer, ConsumerBuilder, Error, Event, OwnedRecord, Partition, Reader, Records, Reset, Start,
 };
 use ottla_records::{BodyWriter, Codec, Header, NewRecord};
+pub(crate) use ottla_tests::{Buffered, assert_mentions, millis, seconds};
 use ottla_tests::{Result, Stage};
-pub(crate) use ottla_tests::{assert_mentions, millis, seconds};
 use tokio::time::sleep;
 
 pub(crate) const KIB: usize = 1 << 10;

@@ -3,6 +3,7 @@
 //! A scenario is an async function of a [`Stage`]. [`scenario!`] makes two tests of it for each
 //! [`Setup`]: one in memory on a paused clock, and an ignored one on real brokers.
 
+mod buffered;
 mod checks;
 #[cfg(doctest)]
 mod manual;
@@ -11,6 +12,7 @@ mod setup;
 mod stage;
 
 pub use anyhow::Result;
+pub use buffered::Buffered;
 pub use checks::{assert_mentions, assert_says, eventually, millis, seconds, settles_on};
 pub use ottla_rig::{Logs, Version};
 pub use seeds::seeds;

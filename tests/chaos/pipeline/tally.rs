@@ -36,7 +36,10 @@ impl Tally {
     /// Fails if an earlier number of the key has not been handled.
     pub(crate) fn on_handled(&self, record: &OwnedRecord) -> Result<()> {
         let number = u64::from_be_bytes(record.value().unwrap_or_default().try_into()?);
-        let State { counts, next_by_key } = &mut *self.0.lock().unwrap();
+        let State {
+            counts,
+            next_by_key,
+        } = &mut *self.0.lock().unwrap();
         let key = record.key().and_then(<[u8]>::first).context("no key")?;
         let next = &mut next_by_key[usize::from(*key)];
         ensure!(number <= *next, "key {key:?} has {number} before {next}");

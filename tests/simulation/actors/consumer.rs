@@ -7,6 +7,7 @@ use ottla::{
     Client, Consumer, ConsumerBuilder, ConsumerHandle, Event, Partition, PartitionStream,
     PartitionStreams, Result, Start,
 };
+use ottla_tests::Buffered;
 use tokio::task::yield_now;
 use tokio::time::timeout;
 

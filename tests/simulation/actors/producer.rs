@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ottla::{Client, Delivery, Partition, Producer, Record, Result, Topic, Written};
+use ottla_tests::Buffered;
 use tokio::time::{sleep, timeout};
 
 use super::Actor;

@@ -143,11 +143,6 @@ impl Producer {
     pub fn metrics(&self) -> ProducerMetrics {
         ProducerMetrics::of(&self.shared.intake)
     }
-
-    /// How many bytes of `buffer.memory` are in use.
-    pub fn buffered_bytes(&self) -> usize {
-        self.shared.intake.budget().lent()
-    }
 }
 
 impl Shared {

@@ -38,11 +38,6 @@ impl ConsumerHandle {
         self.change_limits(|config| config.max_partition_fetch_bytes(bytes))
     }
 
-    /// How many bytes of `fetch.memory` and `decompression.memory` are in use, together.
-    pub fn buffered_bytes(&self) -> usize {
-        self.shared.lock().fetcher.fetched_budget().lent() + self.shared.decompressed.lent()
-    }
-
     fn change_limits(&self, change: impl FnOnce(Config) -> Config) -> Result<()> {
         let mut config = lock(&self.link.config);
         let changed = change(config.clone());
