@@ -13,15 +13,16 @@ const SHARING_ONE_READING: u32 = 64;
 #[derive(Clone, Default)]
 pub(crate) struct WallClock(Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>);
 
-#[derive(Clone, Copy)]
 struct Reading {
-    tick: u64,
-    uses: u32,
-    millis: i64,
+    tick: Cell<u64>,
+    uses: Cell<u32>,
+    millis: Cell<i64>,
 }
 
 thread_local! {
-    static LAST: Cell<Reading> = const { Cell::new(Reading { tick: 0, uses: 0, millis: 0 }) };
+    static LAST: Reading = const {
+        Reading { tick: Cell::new(0), uses: Cell::new(0), millis: Cell::new(0) }
+    };
 }
 
 impl WallClock {
@@ -35,19 +36,23 @@ impl WallClock {
         if let Some(clock) = &self.0 {
             return unix_millis(clock());
         }
-        let mut last = LAST.get();
+        LAST.with(Reading::millis)
+    }
+}
+
+impl Reading {
+    #[inline]
+    fn millis(&self) -> i64 {
         let tick = coarsetime::Instant::now_without_cache_update().as_ticks();
-        last.uses = if tick == last.tick {
-            last.uses.wrapping_add(1)
-        } else {
-            0
+        let uses = match self.tick.replace(tick) == tick {
+            true => self.uses.get().wrapping_add(1),
+            false => 0,
         };
-        last.tick = tick;
-        if last.uses < EXACT_READINGS || last.uses.is_multiple_of(SHARING_ONE_READING) {
-            last.millis = unix_millis(SystemTime::now());
+        self.uses.set(uses);
+        if uses < EXACT_READINGS || uses.is_multiple_of(SHARING_ONE_READING) {
+            self.millis.set(unix_millis(SystemTime::now()));
         }
-        LAST.set(last);
-        last.millis
+        self.millis.get()
     }
 }
 

@@ -68,11 +68,10 @@ struct Part {
 pub struct Receipt {
     fate: FateRef,
     timestamp: i64,
-    /// As wide as the other fields. Two narrow stores that are read back as one wait for every
-    /// earlier store, and so for the record's cache misses.
-    index: u64,
-    /// Where this receipt's waker is, so that polling again does not add another.
-    waker_slot: usize,
+    /// The record's index in the low half. In the high half, where this receipt's waker is, so that
+    /// polling again does not add another. They share a word because two narrow stores that are
+    /// read back as one wait for every earlier store, and so for the record's cache misses.
+    places: u64,
 }
 
 impl Fate {
@@ -156,8 +155,7 @@ impl Receipt {
         Self {
             fate: FateRef::new(fate),
             timestamp,
-            index: index.into(),
-            waker_slot: usize::MAX,
+            places: index.into(),
         }
     }
 
@@ -194,7 +192,7 @@ impl Receipt {
     /// The record's place in its batch.
     #[inline]
     pub fn index(&self) -> u32 {
-        self.index as u32
+        self.places as u32
     }
 
     pub(super) fn fate(&self) -> &Fate {
@@ -212,9 +210,9 @@ impl Receipt {
             }));
         }
         let waker = waker?;
-        let known = state.wakers.get(self.waker_slot);
+        let known = state.wakers.get((self.places >> u32::BITS) as usize);
         if !known.is_some_and(|known| known.will_wake(waker)) {
-            self.waker_slot = state.wakers.len();
+            self.places = (state.wakers.len() as u64) << u32::BITS | u64::from(self.index());
             state.wakers.push(waker.clone());
         }
         None

@@ -24,7 +24,7 @@ impl Sticky {
     }
 
     /// The partition for the next record, of a topic that has `count`.
-    #[inline]
+    #[inline(always)]
     pub fn partition(&self, topic: &TopicLanes, count: u32) -> u32 {
         let packed = self.0.load(Ordering::Relaxed);
         let (partition, turn) = ((packed >> 32) as u32, packed as u32);

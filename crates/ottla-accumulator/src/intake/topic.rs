@@ -170,12 +170,12 @@ impl TopicLanes {
             .all(|(_, lane)| lane.backlog.load(Ordering::Relaxed) == 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn lane(&self, partition: u32) -> Option<&Arc<Lane>> {
         self.lanes.get(partition as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn known_lane(&self, partition: u32) -> Result<&Arc<Lane>, Blocked> {
         let is_known = partition < self.partition_count.load(Ordering::Acquire);
         self.lane(partition)

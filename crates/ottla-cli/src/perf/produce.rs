@@ -86,7 +86,6 @@ impl Produce {
                     progress.set_position(tally.records);
                 }
             }
-            progress.set_position(tally.records);
         }
         Ok(())
     }
