@@ -156,6 +156,35 @@ fn an_error_that_follows_the_commit_is_not_taken_for_an_abort() -> Result<()> {
 }
 
 #[test]
+fn a_fence_from_a_coordinator_that_is_behind_stops_nothing() -> Result<()> {
+    for code in [
+        ErrorCode::PRODUCER_FENCED,
+        ErrorCode::INVALID_PRODUCER_ID_MAPPING,
+    ] {
+        embedded(async |stage| {
+            let mut writer = Writer::new(stage).await?;
+            let twice = || When::request(Api::EndTxn).times(2);
+            let commit = stage.cluster().inject(twice(), Action::Error(code));
+            writer.commit("first").await?;
+            let abort = stage.cluster().inject(twice(), Action::Error(code));
+            writer.write("aborted").await?.abort().await?;
+            writer.commit("second").await?;
+            commit.assert_fired();
+            abort.assert_fired();
+            writer.expect(stage, &["first", "second"]).await
+        })?;
+    }
+    Ok(())
+}
+
+fn fence_for_good(stage: &Stage) {
+    let fenced = Action::Error(ErrorCode::PRODUCER_FENCED);
+    stage
+        .cluster()
+        .inject(When::request(Api::EndTxn).always(), fenced);
+}
+
+#[test]
 fn a_commit_that_may_have_happened_before_the_fencing_is_unknown() -> Result<()> {
     // A coordinator gives these also when it loses its place after it has logged the commit.
     for first_answer in [
@@ -167,7 +196,7 @@ fn a_commit_that_may_have_happened_before_the_fencing_is_unknown() -> Result<()>
             let mut writer = Writer::new(stage).await?;
             let commit = When::request(Api::EndTxn);
             stage.cluster().inject(commit, first_answer.clone());
-            refuse(stage, Api::EndTxn, ErrorCode::PRODUCER_FENCED);
+            fence_for_good(stage);
             let error = writer.commit("a").await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Fenced);
             assert_eq!(error.outcome(), Some(Outcome::Unknown));
@@ -244,7 +273,7 @@ fn after_an_outcome_that_nobody_can_tell_the_consumer_goes_on_from_the_groups_of
             let mut consumer = input.consumer(stage, Ownership::Classic).await?;
             let commit = When::request(Api::EndTxn);
             stage.cluster().inject(commit, first_try.clone());
-            refuse(stage, Api::EndTxn, ErrorCode::PRODUCER_FENCED);
+            fence_for_good(stage);
             let transaction = writer.copy(next(&mut consumer, "a").await?).await?;
             let error = transaction.commit().await.unwrap_err();
             assert_eq!(error.outcome(), Some(Outcome::Unknown));

@@ -70,7 +70,13 @@ impl Coordinator {
         let has_moved = match &response {
             Ok(response) => matches!(
                 R::error(response),
-                Some(Code::NotCoordinator | Code::CoordinatorNotAvailable)
+                Some(
+                    Code::NotCoordinator
+                        | Code::CoordinatorNotAvailable
+                        // One that has yet to hear that it was replaced can give these.
+                        | Code::ProducerFenced
+                        | Code::InvalidProducerIdMapping
+                )
             ),
             Err(failure) => failure.is_retriable(),
         };

@@ -96,6 +96,8 @@ struct Transaction {
     /// Whether the coordinator may know of it.
     has_started: bool,
     may_have_committed: bool,
+    /// How often its commit or abort was answered with a fence.
+    fences: u32,
     verdict: Verdict,
 }
 

@@ -19,6 +19,14 @@ const WHILE_CONCURRENT: Backoff = Backoff {
     max: Duration::from_millis(100),
 };
 
+/// A coordinator that has lost its place, and has yet to hear of that, answers from an old state and
+/// can call a sound producer fenced. So a fence counts once it has been repeated this often.
+const FENCE_REPEATS: u32 = 4;
+const WHILE_FENCED: Backoff = Backoff {
+    initial: Duration::from_millis(400),
+    max: Duration::from_millis(400),
+};
+
 impl Transactions {
     pub(crate) fn on_reply(
         &mut self,
@@ -44,7 +52,7 @@ impl Transactions {
             self.current.may_have_committed |= matches!(ask, Ask::Commit);
         }
 
-        let Some(backoff) = self.backoff_after(&failure) else {
+        let Some(backoff) = self.backoff_after(&ask, &failure) else {
             (self.failures, self.trouble) = (0, None);
             return self.on_refusal(&ask, failure);
         };
@@ -54,7 +62,12 @@ impl Transactions {
     }
 
     /// There is none if asking again cannot help.
-    fn backoff_after(&self, failure: &Failure) -> Option<Backoff> {
+    fn backoff_after(&mut self, ask: &Ask, failure: &Failure) -> Option<Backoff> {
+        // A request for a new epoch is not repeated, because it would abort a successor's transaction.
+        if failure.kind() == Kind::Fenced && matches!(ask, Ask::Commit | Ask::Abort) {
+            self.current.fences += 1;
+            return (self.current.fences <= FENCE_REPEATS).then_some(WHILE_FENCED);
+        }
         match (failure.code(), &self.state) {
             (Some(Code::ConcurrentTransactions), _) => Some(WHILE_CONCURRENT),
             (Some(Code::UnknownServerError), _) => Some(self.backoff),
