@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use futures_util::FutureExt;
-use ottla::{Consumer, ErrorKind, Event, Partition, Records, ResetReason, Start};
+use ottla::{Consumer, ErrorKind, Event, OffsetReset, Partition, Records, ResetReason, Start};
 use ottla_testkit::Api;
 use ottla_tests::Result;
 use tokio::time::sleep;
@@ -79,6 +79,25 @@ async fn an_assigned_that_is_dropped_is_an_error_and_is_offered_again(
     assigned.start_at(&group.partition(0), Start::Offset(4));
     assigned.accept();
     assert_eq!(process(&mut consumer, 1).await?, [(0, 4)]);
+    Ok(())
+}
+
+embedded!(a_negative_start_is_refused_whatever_the_reset_policy);
+async fn a_negative_start_is_refused_whatever_the_reset_policy(group: &Group<'_>) -> Result<()> {
+    group.write(0, 5)?;
+    let member = group.member().await?.offset_reset(OffsetReset::Latest);
+    let mut consumer = member.build()?;
+    let mut assigned = next_assigned(&mut consumer).await?;
+    assigned.start_at(&group.partition(0), Start::Offset(-1));
+    assigned.accept();
+    let error = consumer.next_event().await.unwrap_err();
+    assert_says(&error, ErrorKind::Position, &["negative", "-1"]);
+    assert_eq!(error.partition(), Some(0));
+
+    let mut assigned = next_assigned(&mut consumer).await?;
+    assigned.start_at(&group.partition(0), Start::Earliest);
+    assigned.accept();
+    assert_eq!(process(&mut consumer, 1).await?[0], (0, 0));
     Ok(())
 }
 

@@ -57,7 +57,13 @@ impl Fetcher {
 
     /// Takes in that an offer was dropped. Starting from the group's commits could skip or repeat
     /// records for an application that keeps its offsets elsewhere, so it is told and asked again.
-    pub fn decline(&mut self, handover: Handover, mut partitions: Vec<TopicPartition>, epoch: i32) {
+    pub fn decline(
+        &mut self,
+        handover: Handover,
+        mut partitions: Vec<TopicPartition>,
+        epoch: i32,
+        cause: Failure,
+    ) {
         partitions.retain(|place| self.on_offer(handover, place).is_some());
         if partitions.is_empty() {
             return;
@@ -67,10 +73,7 @@ impl Fetcher {
             epoch,
             handover,
         });
-        let message = "an Assigned event was dropped without accept(), so its partitions are not \
-                       read; it will be offered again";
-        let failure = Failure::new(Kind::InvalidState, message);
-        self.events.push_front(Event::Error(failure));
+        self.events.push_front(Event::Error(cause));
         self.application_cue = true;
     }
 

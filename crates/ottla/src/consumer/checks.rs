@@ -1,8 +1,9 @@
 //! Checking what the application gives a consumer's builder and its handles.
 
 use ottla_group::{Pattern, Subscription};
-use ottla_protocol::{Failure, Kind, TopicName};
+use ottla_protocol::TopicName;
 
+use super::not_negative;
 use crate::{Error, Result, Start};
 
 pub(super) fn check_topic(name: &str) -> Result<TopicName> {
@@ -12,13 +13,10 @@ pub(super) fn check_topic(name: &str) -> Result<TopicName> {
 }
 
 pub(super) fn check_start(start: Start) -> Result<ottla_fetch::Start> {
-    match start {
-        Start::Offset(offset @ ..0) => {
-            let message = format!("an offset cannot be negative, and is {offset}");
-            Err(Error::new(Failure::new(Kind::Position, message)))
-        }
-        start => Ok(start.into_internal()),
+    if let Start::Offset(offset) = start {
+        not_negative(offset).map_err(Error::new)?;
     }
+    Ok(start.into_internal())
 }
 
 pub(super) fn topic_subscription(

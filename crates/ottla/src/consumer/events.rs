@@ -4,8 +4,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use ottla_fetch::Handover;
-use ottla_protocol::TopicPartition;
+use ottla_protocol::{Failure, Kind, TopicPartition};
 
+use super::checks::check_start;
 use super::shared::Shared;
 use crate::{Error, Partition, Records, Result, Start};
 
@@ -35,6 +36,8 @@ pub struct Assigned {
     shared: Arc<Shared>,
     /// In order of their partitions. Empty once accepted.
     starts: Vec<(TopicPartition, Option<ottla_fetch::Start>)>,
+    /// Why one of the starts cannot be used.
+    refusal: Option<Failure>,
     epoch: i32,
     handover: Handover,
 }
@@ -74,7 +77,7 @@ pub struct Reset {
 }
 
 /// Why a position was reset.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ResetReason {
     /// The group has committed nothing for the partition.
@@ -101,6 +104,7 @@ impl Event {
                 Self::Assigned(Assigned {
                     shared,
                     starts: starts.collect(),
+                    refusal: None,
                     epoch,
                     handover,
                 })
@@ -157,7 +161,8 @@ impl Assigned {
         self.epoch
     }
 
-    /// Reads a partition from `start`, instead of from the group's committed offset.
+    /// Reads a partition from `start`, instead of from the group's committed offset. After a
+    /// negative offset, `accept` counts as a drop, and the next poll's error says so.
     ///
     /// # Panics
     ///
@@ -169,25 +174,36 @@ impl Assigned {
         let Ok(index) = found else {
             panic!("{partition} is not among the partitions that were assigned");
         };
-        self.starts[index].1 = Some(start.into_internal());
+        match check_start(start) {
+            Ok(start) => self.starts[index].1 = Some(start),
+            Err(error) => {
+                let failure = error.failure().clone().in_partition(&partition.0);
+                self.refusal = Some(failure.in_context(format!("{partition} cannot start")));
+            }
+        }
     }
 
     /// Starts reading the partitions.
     pub fn accept(mut self) {
-        let starts = std::mem::take(&mut self.starts);
-        self.shared.lock().fetcher.accept(self.handover, &starts);
+        if self.refusal.is_none() {
+            let starts = std::mem::take(&mut self.starts);
+            self.shared.lock().fetcher.accept(self.handover, &starts);
+        }
     }
 }
 
 impl Drop for Assigned {
     fn drop(&mut self) {
-        if !self.starts.is_empty() {
-            let partitions = self.starts.drain(..).map(|(place, _)| place).collect();
-            self.shared
-                .lock()
-                .fetcher
-                .decline(self.handover, partitions, self.epoch);
+        if self.starts.is_empty() {
+            return;
         }
+        let message = "an Assigned event was dropped without accept(), so its partitions are not \
+                       read; it will be offered again";
+        let dropped = || Failure::new(Kind::InvalidState, message);
+        let cause = self.refusal.take().unwrap_or_else(dropped);
+        let partitions = self.starts.drain(..).map(|(place, _)| place).collect();
+        let fetcher = &mut self.shared.lock().fetcher;
+        fetcher.decline(self.handover, partitions, self.epoch, cause);
     }
 }
 

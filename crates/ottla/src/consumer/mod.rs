@@ -36,6 +36,7 @@ pub(crate) use self::consumed::Consumed;
 pub use self::events::{Assigned, Event, Lost, Reset, ResetReason, Revoking};
 pub use self::handle::ConsumerHandle;
 use self::polling::{Found, Waiting};
+pub(crate) use self::positions::not_negative;
 pub use self::positions::{Offset, PartitionStatus, Start, Watermarks};
 pub use self::reader::Reader;
 pub use self::record::{Header, Headers, OwnedRecord, RecordRef};

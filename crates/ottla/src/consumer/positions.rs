@@ -1,11 +1,11 @@
 //! Places in a partition.
 
-use ottla_protocol::Position;
+use ottla_protocol::{Failure, Kind, Position};
 
 use crate::Partition;
 
 /// Where to read a partition from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Start {
     /// The group's committed offset, or else as `auto.offset.reset` says.
@@ -95,4 +95,13 @@ impl Offset {
             ..Position::at(self.offset)
         }
     }
+}
+
+/// To brokers and to other clients, a negative offset stands for an end of the log, or for none.
+pub(crate) fn not_negative(offset: i64) -> Result<i64, Failure> {
+    if offset < 0 {
+        let message = format!("an offset cannot be negative, and is {offset}");
+        return Err(Failure::new(Kind::Position, message));
+    }
+    Ok(offset)
 }

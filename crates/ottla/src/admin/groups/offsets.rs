@@ -15,8 +15,8 @@ use ottla_protocol::{Code, Failure, Kind, offset_fetch};
 use crate::admin::engine::{
     Answer, Route, Session, accepted, by_partition, left_out, names, partition, text,
 };
-use crate::admin::topics::offsets::not_negative;
 use crate::admin::{Admin, Call, Results};
+use crate::consumer::not_negative;
 use crate::{Offset, Partition};
 
 /// A coordinator writes a request's offsets as one batch, which must fit `message.max.bytes`.

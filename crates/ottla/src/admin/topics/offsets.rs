@@ -1,5 +1,6 @@
 //! Finding offsets in partitions, and deleting the records before one.
 
+use ottla_protocol::Versioned;
 use ottla_protocol::messages::delete_records_request::{
     DeleteRecordsPartition, DeleteRecordsTopic,
 };
@@ -7,17 +8,17 @@ use ottla_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use ottla_protocol::messages::{
     DeleteRecordsRequest, DeleteRecordsResponse, ListOffsetsRequest, ListOffsetsResponse,
 };
-use ottla_protocol::{Failure, Kind, Versioned};
 
 use crate::admin::engine::{Answer, Route, Session, accepted, by_partition, partition};
 use crate::admin::{Admin, Call, Results};
+use crate::consumer::not_negative;
 use crate::{Isolation, Partition};
 
 /// The version of ListOffsets that Kafka 3.0 added for [`At::MaxTimestamp`].
 const MAX_TIMESTAMP_VERSION: i16 = 7;
 
 /// A place in a partition.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum At {
     /// The first record that is still kept.
@@ -131,14 +132,6 @@ impl Session {
             .run(request, |response, _| Ok(found(response)))
             .await
     }
-}
-
-pub(in crate::admin) fn not_negative(offset: i64) -> Answer<i64> {
-    if offset < 0 {
-        let message = format!("an offset cannot be negative, and is {offset}");
-        return Err(Failure::new(Kind::Position, message));
-    }
-    Ok(offset)
 }
 
 fn found(response: ListOffsetsResponse) -> Vec<(Partition, Answer<FoundOffset>)> {

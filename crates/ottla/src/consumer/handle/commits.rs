@@ -9,10 +9,10 @@ use ottla_memory::lock;
 use ottla_protocol::Failure;
 
 use super::ConsumerHandle;
-use crate::consumer::checks::check_start;
+use crate::consumer::not_negative;
 use crate::consumer::shared::{Lifecycle, Shared};
 use crate::io::stopped;
-use crate::{Error, Offset, Partition, Result, Start};
+use crate::{Error, Offset, Partition, Result};
 
 /// Lets a commit go on in the background if its future is dropped.
 struct AwaitedCommit<'a> {
@@ -48,7 +48,7 @@ impl ConsumerHandle {
     pub async fn commit_offsets(&self, offsets: impl IntoIterator<Item = Offset>) -> Result<()> {
         let mut positions = Vec::new();
         for offset in offsets {
-            check_start(Start::Offset(offset.offset))?;
+            not_negative(offset.offset).map_err(Error::new)?;
             positions.push((offset.partition.0.clone(), offset.position()));
         }
         self.commit_awaited(|fetcher| fetcher.aim_at(positions))
