@@ -1,7 +1,5 @@
 //! How the partitions are shared out.
 
-use std::sync::Arc;
-
 use ottla::{Assignor, CustomAssignor, ErrorKind, Member, Partition};
 use ottla_tests::Result;
 
@@ -101,10 +99,7 @@ async fn a_custom_assignor_decides_and_repeats_nothing(group: &Group<'_>) -> Res
     let traffic = Traffic::start(group, millis(10)).await?;
     let join = async |rack: &str| {
         let member = group.member().await?.rack(rack);
-        Worker::start(
-            member.assignors([Assignor::Custom(Arc::new(ByRack))]),
-            &ledger,
-        )
+        Worker::start(member.assignors([Assignor::custom(ByRack)]), &ledger)
     };
     let small = join("small").await?;
     ledger.wait_for_progress().await?;
@@ -120,7 +115,7 @@ async fn a_custom_assignor_decides_and_repeats_nothing(group: &Group<'_>) -> Res
 
 embedded!(an_assignor_that_panics_is_an_error: classic);
 async fn an_assignor_that_panics_is_an_error(group: &Group<'_>) -> Result<()> {
-    let assignor = Assignor::Custom(Arc::new(Panicking));
+    let assignor = Assignor::custom(Panicking);
     let mut consumer = group.member().await?.assignors([assignor]).build()?;
     assert_says(
         &next_error(&mut consumer).await,

@@ -33,7 +33,7 @@ fn a_bad_name_size_partition_or_time_is_refused_without_asking_the_cluster() -> 
             topic,
             name,
         } = Sender::new(stage, 1, &[]).await?;
-        topic.partitions().await?;
+        topic.partition_count().await?;
         stage.freeze(1)?;
         let started = Instant::now();
         for name in ["", ".", "with space", "naïve", &"x".repeat(250)] {
@@ -159,7 +159,7 @@ fn a_denied_topic_names_its_acls_and_holds_up_no_other() -> Result<()> {
     embedded(async |stage| {
         let sender = Sender::new(stage, 1, &[]).await?;
         let (known, never_seen) = (stage.topic(1)?, stage.topic(1)?);
-        sender.producer.topic(&known).partitions().await?;
+        sender.producer.topic(&known).partition_count().await?;
         let started = Instant::now();
         for name in [known, never_seen] {
             stage.cluster().deny_topic(&name);

@@ -110,7 +110,7 @@ async fn send_and_drop(producer: &Producer, topic: &Topic, first: usize) -> Resu
                 drop_at(rng.usize(..2), producer.flush())
                     .await
                     .transpose()?;
-                drop_at(rng.usize(..2), topic.partitions())
+                drop_at(rng.usize(..2), topic.partition_count())
                     .await
                     .transpose()?;
                 [Present, Absent]

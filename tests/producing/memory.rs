@@ -43,7 +43,7 @@ fn a_full_buffer_names_the_partition_that_fills_it() -> Result<()> {
         let settings = [("buffer.memory", "20000"), ("max.block.ms", "2000")];
         let sender = Sender::new(stage, 2, &settings).await?;
         stage.cluster().remove_leader(&sender.name, 1);
-        sender.topic.partitions().await?;
+        sender.topic.partition_count().await?;
         let record = |partition| Record::new(&[0; 1000]).partition(partition);
         while sender.topic.try_send(record(1)).is_ok() {}
 

@@ -164,7 +164,7 @@ fn records_without_a_key_avoid_a_leaderless_partition_until_it_is_back() -> Resu
 fn records_without_a_key_avoid_a_broker_that_does_not_answer() -> Result<()> {
     Setup::new().brokers(2).run_embedded(async |stage| {
         let (cluster, sender) = (stage.cluster(), Sender::new(stage, 2, &[]).await?);
-        sender.topic.partitions().await?;
+        sender.topic.partition_count().await?;
         cluster.freeze_broker(stage.leader(&sender.name, 0)?);
         // Like any real broker, the healthy one has a backlog too.
         let latency = cluster.inject(produce().always(), Action::DelayReply(millis(30)));

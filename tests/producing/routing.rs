@@ -266,7 +266,7 @@ fn a_cut_off_producer_backs_off_and_rests_once_its_records_have_expired() -> Res
         let (cluster, sender) = (stage.cluster(), Sender::new(stage, 1, &[]).await?);
         // It has its metadata but never gets an id, so all of its retry loops are at work.
         cluster.inject(When::request(Api::InitProducerId).always(), Action::Close);
-        sender.topic.partitions().await?;
+        sender.topic.partition_count().await?;
         cluster.inject(When::any_request().always(), Action::Close);
         cluster.close_connections(1);
         not_written(

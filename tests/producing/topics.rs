@@ -79,7 +79,7 @@ async fn an_added_partition_can_be_sent_to_at_once(stage: &Stage) -> Result<()> 
     );
     stage.grow_topic(&sender.name, 3)?;
     assert_eq!(sender.topic.write(third).await?.partition, 2);
-    assert_eq!(sender.topic.partitions().await?, 3);
+    assert_eq!(sender.topic.partition_count().await?, 3);
     Ok(())
 }
 
@@ -87,10 +87,10 @@ async fn an_added_partition_can_be_sent_to_at_once(stage: &Stage) -> Result<()> 
 fn added_partitions_are_noticed_within_metadata_max_age() -> Result<()> {
     embedded(async |stage| {
         let sender = Sender::new(stage, 2, &[("metadata.max.age.ms", "10000")]).await?;
-        assert_eq!(sender.topic.partitions().await?, 2);
+        assert_eq!(sender.topic.partition_count().await?, 2);
         stage.grow_topic(&sender.name, 5)?;
         sleep(seconds(11)).await;
-        assert_eq!(sender.topic.partitions().await?, 5);
+        assert_eq!(sender.topic.partition_count().await?, 5);
         Ok(())
     })
 }

@@ -52,7 +52,8 @@ fn copy(brokers: &str, input: &str, output: &str) -> Result<()> {
 
     let consumer = client.consumer().group(output);
     let mut consumer = consumer.assign_topic(input, Start::Committed).build()?;
-    let mut transactional = client.producer().transactional(output)?;
+    let builder = client.producer().transactional_id(output);
+    let mut transactional = builder.build_transactional()?;
     let (copies, mut count) = (transactional.topic(output), 0);
     while count < 4001 {
         let records = consumer.poll()?;
@@ -67,6 +68,7 @@ fn copy(brokers: &str, input: &str, output: &str) -> Result<()> {
     assert!(consumer.poll_within(millis(50))?.is_none());
     let partition = &consumer.assignment()[0].partition;
     assert_eq!(client.wait(consumer.lag(partition))?, 0);
+    assert_eq!(transactional.metrics().records.total, 4001);
     transactional.close()?;
     Ok(consumer.close()?)
 }

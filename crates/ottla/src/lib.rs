@@ -67,6 +67,7 @@ mod connector;
 mod consumer;
 #[cfg(feature = "sasl")]
 mod credentials;
+mod deferred;
 mod encoding;
 mod error;
 mod insight;

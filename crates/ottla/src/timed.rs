@@ -1,37 +1,26 @@
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use ottla_connection::BoxFuture;
-
 use crate::Result;
-
-type Start = Box<dyn FnOnce(Option<Duration>) -> BoxFuture<'static, Result<()>> + Send>;
+use crate::deferred::Deferred;
 
 /// A flush or a close. Await it as it is, or give it a deadline first with [`Timed::within`].
+#[derive(Debug)]
 #[must_use = "it does nothing until it is awaited"]
-pub struct Timed {
-    limit: Option<Duration>,
-    start: Option<Start>,
-    running: Option<BoxFuture<'static, Result<()>>>,
-}
+pub struct Timed(Deferred<Result<()>, Option<Duration>>);
 
 impl Timed {
     pub(crate) fn new<F>(start: impl FnOnce(Option<Duration>) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        Self {
-            limit: None,
-            start: Some(Box::new(|limit| Box::pin(start(limit)))),
-            running: None,
-        }
+        Self(Deferred::new(None, start))
     }
 
     /// Ends the call after `limit`, with an error that says what was left undone.
     pub fn within(mut self, limit: Duration) -> Self {
-        self.limit = Some(limit);
+        self.0.terms = Some(limit);
         self
     }
 }
@@ -40,19 +29,6 @@ impl Future for Timed {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if let Some(start) = self.start.take() {
-            self.running = Some(start(self.limit));
-        }
-        self.running
-            .as_mut()
-            .map_or(Poll::Pending, |running| running.as_mut().poll(cx))
-    }
-}
-
-impl fmt::Debug for Timed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Timed")
-            .field("limit", &self.limit)
-            .finish_non_exhaustive()
+        self.0.poll(cx)
     }
 }

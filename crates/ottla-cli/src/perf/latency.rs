@@ -81,7 +81,7 @@ impl Latency {
 
 /// It returns once every end is known, or else the first records could land before it.
 async fn reader_from_end(client: &Client, topic: &Topic) -> Result<Consumer> {
-    let indexes = 0..topic.partitions().await?.cast_signed();
+    let indexes = 0..topic.partition_count().await?.cast_signed();
     let partitions = Vec::from_iter(indexes.map(|index| Partition::new(topic.name(), index)));
     // A service's properties file may name its group, whose offsets must not move.
     let mut builder = client.consumer().auto_commit(false);

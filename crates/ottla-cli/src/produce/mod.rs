@@ -88,7 +88,7 @@ impl Produce {
         let topic = producer.topic(&self.topic);
 
         // Asked first, so that a mistake shows before anyone has typed a line.
-        let partitions = topic.partitions().await?;
+        let partitions = topic.partition_count().await?;
         let partition = self.partition.unwrap_or(-1);
         ensure!(
             i64::from(partition) < i64::from(partitions),

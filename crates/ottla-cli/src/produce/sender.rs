@@ -130,7 +130,7 @@ impl<'a> Sender<'a> {
         let partition = self.flags.partition.or(envelope.partition);
         let sent = self.send(envelope.record()?, partition).await;
         if let (Err(error), Some(partition @ 0..)) = (&sent, partition)
-            && let Ok(count) = self.topic.partitions().await
+            && let Ok(count) = self.topic.partition_count().await
             && partition.cast_unsigned() >= count
         {
             bail!("{error}; add partitions, or let the keys choose with -p -1");

@@ -1,27 +1,25 @@
 //! The future that every admin method gives, and the options that it takes before it starts.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use ottla_connection::BoxFuture;
-
 use super::Admin;
 use super::engine::Session;
 use crate::Isolation;
-
-type Start<T, O> = Box<dyn FnOnce(Duration, O) -> BoxFuture<'static, T> + Send>;
+use crate::deferred::Deferred;
 
 /// An admin call that gives `T`. Await it as it is, or set its options `O` and its deadline first.
 ///
 /// It borrows nothing. Dropping it stops the retries, but not a change that a broker has been sent.
+#[derive(Debug)]
 #[must_use = "it does nothing until it is awaited"]
-pub struct Call<T, O = ()> {
+pub struct Call<T, O = ()>(Deferred<T, Terms<O>>);
+
+#[derive(Debug, Clone, Copy)]
+struct Terms<O> {
     limit: Duration,
-    pub(super) options: O,
-    start: Option<Start<T, O>>,
-    running: Option<BoxFuture<'static, T>>,
+    options: O,
 }
 
 /// The options of a [`Call`] that the cluster can check without carrying it out.
@@ -47,14 +45,9 @@ impl Admin {
         F: Future<Output = T> + Send + 'static,
     {
         let admin = self.clone();
-        Call {
-            limit: self.client.config.values.api_timeout(),
-            options,
-            start: Some(Box::new(|limit, options| {
-                Box::pin(start(Session::new(admin, limit), options))
-            })),
-            running: None,
-        }
+        let limit = self.client.config.values.api_timeout();
+        let start = |Terms { limit, options }| start(Session::new(admin, limit), options);
+        Call(Deferred::new(Terms { limit, options }, start))
     }
 }
 
@@ -62,15 +55,19 @@ impl<T, O> Call<T, O> {
     /// Ends the call within `limit` instead of `default.api.timeout.ms`. What is unanswered by then
     /// fails with its last cause, and the rest keeps its answers.
     pub fn within(mut self, limit: Duration) -> Self {
-        self.limit = limit;
+        self.0.terms.limit = limit;
         self
+    }
+
+    pub(super) fn options(&mut self) -> &mut O {
+        &mut self.0.terms.options
     }
 }
 
 impl<T> Call<T, Validation> {
     /// Asks whether the change would be accepted, and changes nothing.
     pub fn validate_only(mut self) -> Self {
-        self.options.only = true;
+        self.options().only = true;
         self
     }
 }
@@ -79,7 +76,7 @@ impl<T> Call<T, Isolation> {
     /// With [`Isolation::ReadCommitted`], a partition ends where its oldest open transaction begins.
     /// By default it ends after its last replicated record, as in Kafka's own tools.
     pub fn isolation(mut self, isolation: Isolation) -> Self {
-        self.options = isolation;
+        *self.options() = isolation;
         self
     }
 }
@@ -88,20 +85,6 @@ impl<T, O: Copy + Unpin> Future for Call<T, O> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
-        if let Some(start) = self.start.take() {
-            self.running = Some(start(self.limit, self.options));
-        }
-        self.running
-            .as_mut()
-            .map_or(Poll::Pending, |running| running.as_mut().poll(cx))
-    }
-}
-
-impl<T, O: fmt::Debug> fmt::Debug for Call<T, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call")
-            .field("limit", &self.limit)
-            .field("options", &self.options)
-            .finish_non_exhaustive()
+        self.0.poll(cx)
     }
 }

@@ -43,7 +43,7 @@ impl<T> Call<T, Election> {
     /// Gives each partition that has no leader any live replica, even one that is out of sync.
     /// The records that it lacks are lost.
     pub fn unclean(mut self) -> Self {
-        self.options.is_unclean = true;
+        self.options().is_unclean = true;
         self
     }
 }

@@ -19,7 +19,7 @@
 //! # }
 //! ```
 //!
-//! The client, the producer, the topic and the consumer dereference to their twins. So whatever
+//! The client, the producers, the topic and the consumer dereference to their twins. So whatever
 //! needs no wait is called as it is, and [`Client::wait`] waits for anything else.
 //!
 //! # Panics

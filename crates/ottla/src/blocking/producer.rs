@@ -61,6 +61,13 @@ impl ProducerBuilder {
         Ok(TransactionalProducer { twin, runtime })
     }
 
+    /// As [`ottla::ProducerBuilder::build_transactional`](crate::ProducerBuilder::build_transactional).
+    pub fn build_transactional(self) -> Result<TransactionalProducer> {
+        let runtime = self.runtime;
+        let twin = runtime.wait(self.twin.build_transactional())?;
+        Ok(TransactionalProducer { twin, runtime })
+    }
+
     pub(crate) fn values_mut(&mut self) -> &mut Values {
         self.twin.values_mut()
     }

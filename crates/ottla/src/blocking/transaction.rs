@@ -1,3 +1,5 @@
+use std::ops::Deref;
+
 use super::Delivery;
 use crate::io::Io;
 use crate::{Record, Records, Result, TransactionalTopic};
@@ -18,11 +20,6 @@ pub struct Transaction<'a> {
 }
 
 impl TransactionalProducer {
-    /// As [`ottla::TransactionalProducer::topic`](crate::TransactionalProducer::topic).
-    pub fn topic(&self, name: impl AsRef<str>) -> TransactionalTopic {
-        self.twin.topic(name)
-    }
-
     /// As [`ottla::TransactionalProducer::begin`](crate::TransactionalProducer::begin).
     pub fn begin(&mut self) -> Result<Transaction<'_>> {
         let runtime = &self.runtime;
@@ -62,5 +59,13 @@ impl<'a> Transaction<'a> {
     /// As [`ottla::Transaction::abort`](crate::Transaction::abort).
     pub fn abort(self) -> Result<()> {
         self.runtime.wait(self.twin.abort())
+    }
+}
+
+impl Deref for TransactionalProducer {
+    type Target = crate::TransactionalProducer;
+
+    fn deref(&self) -> &crate::TransactionalProducer {
+        &self.twin
     }
 }

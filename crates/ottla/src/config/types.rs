@@ -5,7 +5,7 @@ use std::time::Duration;
 use ottla_records::Codec;
 
 /// Which replicas must have a record before it counts as written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Acks {
     /// None: `acks=0`. A record counts as written once it is on the socket, and has no offset.
     None,
@@ -16,7 +16,7 @@ pub enum Acks {
 }
 
 /// How batches are compressed. Each codec is a feature of the same name, on by default.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Compression {
     /// Not at all.
@@ -44,7 +44,7 @@ impl Compression {
 }
 
 /// Which records of transactions a consumer sees.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Isolation {
     /// Only those that were committed.
     ReadCommitted,
@@ -53,7 +53,7 @@ pub enum Isolation {
 }
 
 /// Where a consumer goes when nothing is committed, or its position is out of range.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OffsetReset {
     /// To the first record that is still kept.
@@ -67,7 +67,7 @@ pub enum OffsetReset {
 }
 
 /// How the members of a group share out partitions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum GroupProtocol {
     /// They join in rounds, and one of them assigns. Every broker has it.
@@ -77,7 +77,7 @@ pub enum GroupProtocol {
 }
 
 /// What a client does when none of the brokers that it knows answers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MetadataRecovery {
     /// It asks the bootstrap servers again (KIP-899), and accepts only the same cluster from them.

@@ -197,7 +197,7 @@ impl Value for Vec<Assignor> {
         let listed = without_brackets(text).split(',').map(str::trim);
         let assignors = listed.filter(|name| !name.is_empty()).map(assignor);
         assignors.collect::<Result<_, _>>().map_err(|names| {
-            format!("a list, each {names}, or a class of Kafka's own (for another, use Assignor::Custom)")
+            format!("a list, each {names}, or a class of Kafka's own (for another, use Assignor::custom)")
         })
     }
 }

@@ -22,7 +22,8 @@ pub enum Assignor {
     RoundRobin,
     /// As the first, but every partition is revoked for each rebalance.
     Sticky,
-    /// The application's own.
+    /// The application's own; see [`Assignor::custom`].
+    #[non_exhaustive]
     Custom(Arc<dyn CustomAssignor>),
 }
 
@@ -63,6 +64,11 @@ pub struct Member {
 struct Adapter(Arc<dyn CustomAssignor>);
 
 impl Assignor {
+    /// Shares them out as the application says.
+    pub fn custom(assignor: impl CustomAssignor) -> Self {
+        Self::Custom(Arc::new(assignor))
+    }
+
     pub(crate) fn into_internal(self) -> ottla_group::Assignor {
         match self {
             Self::CooperativeSticky => ottla_group::Assignor::CooperativeSticky,

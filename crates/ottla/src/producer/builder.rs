@@ -110,9 +110,11 @@ impl ProducerBuilder {
         };
         client.io.spawn(driver);
 
+        let (partitioner, keys_refused_for) = config.choose_partitioner();
         let shared = Shared {
             intake,
-            partitioner: config.choose_partitioner(),
+            partitioner,
+            keys_refused_for,
             clock: config.hooks.wall_clock,
             max_block,
             sticky_seed: client.cluster.rng().u32(..).into(),

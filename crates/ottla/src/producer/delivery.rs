@@ -9,7 +9,7 @@ use ottla_protocol::{Failure, Outcome};
 use crate::{Error, Result, Undelivered};
 
 /// Where a record is in the log.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Written {
     /// The partition.

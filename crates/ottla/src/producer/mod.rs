@@ -65,6 +65,8 @@ pub struct FailedRecords {
 struct Shared {
     intake: Arc<Intake>,
     partitioner: Partitioner,
+    /// The property that leaves in doubt how keys were placed so far.
+    keys_refused_for: Option<&'static str>,
     clock: WallClock,
     max_block: Duration,
     sticky_seed: AtomicU32,

@@ -34,10 +34,6 @@ pub enum Partitioner {
     /// The application's own; see [`Partitioner::custom`].
     #[non_exhaustive]
     Custom(Arc<Choose>),
-    /// None was named, and this property of librdkafka's was given. Records with a key are refused.
-    #[doc(hidden)]
-    #[non_exhaustive]
-    Undecided { property: &'static str },
 }
 
 impl Partitioner {
@@ -66,15 +62,6 @@ impl Partitioner {
         })
     }
 
-    /// Fails if a key is one that [`Partitioner::choose`] left open only for lack of a decision.
-    #[inline(always)]
-    pub(super) fn check_decided(&self, key: Option<&[u8]>) -> Result<(), Failure> {
-        match (key, self) {
-            (Some(_), Self::Undecided { property }) => Err(undecided(property)),
-            _ => Ok(()),
-        }
-    }
-
     /// Partitions without a leader count too, or keys would move whenever a broker is down.
     #[inline(always)]
     pub(super) fn choose(&self, topic: &str, key: Option<&[u8]>, count: u32) -> Option<u32> {
@@ -85,15 +72,16 @@ impl Partitioner {
             Self::Consistent => crc32(key.unwrap_or_default()),
             Self::Fnv1aRandom => fnv1a(key?),
             Self::Fnv1a => fnv1a(key.unwrap_or_default()),
-            Self::Random | Self::Undecided { .. } => return None,
+            Self::Random => return None,
             Self::Custom(choose) => return choose(topic, key, count),
         };
         Some(hash % count)
     }
 }
 
+/// The refusal of a key where no partitioner was named, and `property` of librdkafka's was given.
 #[cold]
-fn undecided(property: &str) -> Failure {
+pub(super) fn undecided(property: &str) -> Failure {
     let message = format!(
         "a record with a key needs a partitioner to be named, because {property} is a property of \
          librdkafka, which places keys differently from Java's client; set \
@@ -114,7 +102,6 @@ impl fmt::Debug for Partitioner {
             Self::Fnv1a => "Fnv1a",
             Self::Random => "Random",
             Self::Custom(_) => "Custom",
-            Self::Undecided { .. } => "Undecided",
         })
     }
 }

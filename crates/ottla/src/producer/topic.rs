@@ -11,6 +11,7 @@ use tokio::task::coop;
 
 use super::Shared;
 use super::delivery::Delivery;
+use super::partitioner::undecided;
 use super::waiting::SharedTopic;
 use super::wrapping::{Wrapper, Wrapping};
 use crate::{Deliveries, Record, Result, Written};
@@ -73,7 +74,7 @@ impl Topic {
     /// # Errors
     ///
     /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull) if there is no room, if other sends
-    /// are waiting, or until the topic's partitions are known; [`Topic::partitions`] waits for those.
+    /// are waiting, or until the topic's partitions are known; [`Topic::partition_count`] waits for those.
     pub fn try_send(&self, record: Record<'_>) -> Result<Delivery> {
         let wrapper = self.wrapper_for(&record);
         let mut record = match &wrapper {
@@ -82,7 +83,7 @@ impl Topic {
         };
         let appended = match self.topic.turnstile.is_clear() {
             true => self.append(&mut record, now),
-            false => self.partition_count().and(Err(Blocked::Room(0))),
+            false => self.known_partitions().and(Err(Blocked::Room(0))),
         };
         let refuse = |blocked| self.topic.refuse_to_wait(&self.producer.intake, blocked);
         appended.map(Delivery).map_err(refuse)
@@ -133,7 +134,7 @@ impl Topic {
 
         let mut chosen = Vec::with_capacity(records.len());
         let receipts = self.topic.in_turn(&self.producer, |since| {
-            let count = self.partition_count()?;
+            let count = self.known_partitions()?;
             let sticky = self.sticky.partition(&self.topic.lanes, count);
             let time = self.producer.clock.millis();
             let mut placed = Vec::with_capacity(records.len());
@@ -152,8 +153,8 @@ impl Topic {
     }
 
     /// How many partitions the topic has. It waits for that as a first send would.
-    pub async fn partitions(&self) -> Result<u32> {
-        let attempt = |_| self.partition_count();
+    pub async fn partition_count(&self) -> Result<u32> {
+        let attempt = |_| self.known_partitions();
         self.topic.in_turn(&self.producer, attempt).await
     }
 
@@ -225,13 +226,13 @@ impl Topic {
 
     #[inline(always)]
     fn partition_of(&self, record: &Record<'_>, count: u32) -> Result<Option<u32>, Blocked> {
-        let partitioner = &self.producer.partitioner;
+        let producer = &*self.producer;
         match record.partition {
-            None => match partitioner.choose(self.name(), record.key, count) {
-                None => partitioner
-                    .check_decided(record.key)
-                    .map(|()| None)
-                    .map_err(Blocked::Failed),
+            None => match producer.partitioner.choose(self.name(), record.key, count) {
+                None => match record.key.and(producer.keys_refused_for) {
+                    Some(property) => Err(Blocked::Failed(undecided(property))),
+                    None => Ok(None),
+                },
                 chosen => Ok(chosen),
             },
             Some(partition @ 0..) => Ok(Some(partition.unsigned_abs())),
@@ -239,7 +240,7 @@ impl Topic {
         }
     }
 
-    fn partition_count(&self) -> Result<u32, Blocked> {
+    fn known_partitions(&self) -> Result<u32, Blocked> {
         self.topic.lanes.partition_count().ok_or(Blocked::Metadata)
     }
 }

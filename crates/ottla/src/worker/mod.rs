@@ -56,7 +56,7 @@ pub struct Worker<Until = Pending<()>> {
 }
 
 /// Which of a partition's records must wait for each other.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Order {
     /// Those with the same key. A record without a key waits for none.

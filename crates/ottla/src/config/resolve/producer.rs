@@ -115,13 +115,13 @@ impl Config {
     }
 
     /// librdkafka's default hashes keys differently from Java's, so where its properties are in use,
-    /// either guess could move every key.
-    pub(crate) fn choose_partitioner(&self) -> Partitioner {
+    /// either guess could move every key. Such a property is then given too, and keys are refused.
+    pub(crate) fn choose_partitioner(&self) -> (Partitioner, Option<&'static str>) {
         let values = &self.values;
         match (&values.partitioner, self.librdkafka_name) {
-            (None, _) if values.partitioner_ignores_keys() => Partitioner::Random,
-            (None, Some(property)) => Partitioner::Undecided { property },
-            _ => values.partitioner(),
+            (None, _) if values.partitioner_ignores_keys() => (Partitioner::Random, None),
+            (None, Some(property)) => (Partitioner::Random, Some(property)),
+            _ => (values.partitioner(), None),
         }
     }
 

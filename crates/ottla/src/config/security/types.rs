@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::config::value::{Value, one_of};
 
 /// Whether connections are encrypted, and whether they log in with SASL.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SecurityProtocol {
     /// Neither.
@@ -29,7 +29,7 @@ impl SecurityProtocol {
 }
 
 /// How the client logs in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SaslMechanism {
     /// A user name and password, sent as they are.
