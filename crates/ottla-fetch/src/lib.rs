@@ -17,9 +17,8 @@ mod settings;
 
 pub use allowance::Allowance;
 pub use fetcher::{
-    CommitId, Committer, ConsumerMeters, Enlistment, Event, Fetcher, Halt, Handover, Hindrance,
-    Output, Quantity, Reading, Reply, Request, Reset, ResetReason, Slot, Standing, Status, Ticket,
-    Want,
+    CommitId, ConsumerMeters, Enlistment, Event, Fetcher, Halt, Handover, Hindrance, Output,
+    Quantity, Reading, Reply, Request, Reset, ResetReason, Slot, Standing, Status, Ticket, Want,
 };
 pub use selection::{Claim, Run, Selection};
 pub use settings::{Limits, OffsetReset, Settings, Start};

@@ -95,7 +95,7 @@ impl Catalog {
             self.search = self.search.take().map(|_| Pacer::default());
             out.push(Output::Watch(self.interest.clone()));
         } else if self.search.as_ref().is_some_and(|pace| pace.is_ready(now)) {
-            out.push(Output::RefreshMetadata);
+            out.push(Output::Refresh);
         } else {
             return;
         }

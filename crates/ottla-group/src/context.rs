@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::time::Instant;
 
 use fastrand::Rng;
-use ottla_protocol::{Code, Failure, StrBytes};
+use ottla_protocol::{Code, Committer, Failure, StrBytes};
 
 use crate::catalog::Catalog;
 use crate::heartbeats::Heartbeats;
@@ -12,7 +12,7 @@ use crate::holdings::Holdings;
 use crate::leaving::Leaving;
 use crate::output::Outbox;
 use crate::refusals::{self, Severity};
-use crate::{AssignmentDone, Event, Membership, Reply, Settings, Standing, Subscription, Ticket};
+use crate::{AssignmentDone, Event, Reply, Settings, Standing, Subscription, Ticket};
 
 /// One group protocol. It sends requests only from [`Machine::advance`], which is called only
 /// while the member should be in the group.
@@ -98,7 +98,7 @@ impl Context {
 
     /// Lets commits go out under this generation.
     pub(crate) fn admit(&mut self, member_id: &StrBytes, generation: i32) {
-        self.standing = Standing::Member(Membership {
+        self.standing = Standing::Member(Committer {
             member_id: member_id.clone(),
             instance_id: self.settings.wire_instance_id(),
             generation,

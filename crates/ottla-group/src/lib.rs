@@ -28,6 +28,6 @@ pub use limits::BrokenLimit;
 pub use member::Member;
 pub use output::{Event, Interest, Output, Reply, Request, Ticket};
 pub use settings::{Protocol, Settings};
-pub use standing::{Membership, Standing};
+pub use standing::Standing;
 pub use subscription::{Pattern, Subscription};
 pub use wire::read_assignment;

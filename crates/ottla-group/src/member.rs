@@ -140,13 +140,13 @@ impl Member {
 
     /// Takes in the refusal of an OffsetCommit or OffsetFetch sent under `generation`.
     pub fn on_commit_refused(&mut self, code: Code, generation: i32) {
-        let Standing::Member(membership) = &self.cx.standing else {
+        let Standing::Member(committer) = &self.cx.standing else {
             return;
         };
         let outcome = if code == Code::FencedInstanceId {
             let fenced = refusals::refused(code, None, &self.cx.settings);
             Err(Exit::Fatal(fenced))
-        } else if generation == membership.generation {
+        } else if generation == committer.generation {
             self.machine.on_commit_refused(&mut self.cx, code)
         } else {
             Ok(())

@@ -25,7 +25,7 @@ pub enum Output {
     /// Keep this metadata fresh from now on, starting with a refresh.
     Watch(Interest),
     /// Refresh the metadata.
-    RefreshMetadata,
+    Refresh,
     /// The coordinator has gone silent: find it again, and use new sockets. The member has given
     /// up on every request in flight.
     ForgetCoordinator,

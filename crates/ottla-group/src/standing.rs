@@ -1,23 +1,12 @@
 //! Whether, and as whom, offsets may be committed.
 
-use ottla_protocol::{Failure, StrBytes};
-
-/// What a commit must carry.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Membership {
-    /// The member's id.
-    pub member_id: StrBytes,
-    /// `group.instance.id`.
-    pub instance_id: Option<StrBytes>,
-    /// The generation or, under KIP-848, the member epoch.
-    pub generation: i32,
-}
+use ottla_protocol::{Committer, Failure};
 
 /// A member's place in its group.
 #[derive(Debug, Clone)]
 pub enum Standing {
     /// In the group. During a rejoin this is the last generation, until SyncGroup has ended.
-    Member(Membership),
+    Member(Committer),
     /// Not joined, or removed and why. Two reasons are equal if their kinds and codes are.
     Outside(Option<Failure>),
 }

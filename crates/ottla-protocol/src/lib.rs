@@ -30,7 +30,7 @@ pub use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 pub use metadata::{Broker, Leader, Metadata, TopicMetadata};
 pub use meters::{Meters, Reading, Tally};
 pub use nag::{Nag, Others};
-pub use offsets::{Landmark, Position, Positions, list_offsets, offset_fetch};
+pub use offsets::{Committer, Landmark, Position, Positions, list_offsets, offset_fetch};
 pub use produce::{Produce, ProduceBatch};
 pub use uuid::Uuid;
 pub use versions::{BrokerVersions, Versioned};

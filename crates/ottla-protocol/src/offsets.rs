@@ -50,6 +50,17 @@ impl Position {
     }
 }
 
+/// A group's member, as its commits name it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Committer {
+    /// The member's id.
+    pub member_id: StrBytes,
+    /// Its `group.instance.id`.
+    pub instance_id: Option<StrBytes>,
+    /// The group's generation, or the member's epoch.
+    pub generation: i32,
+}
+
 /// A reply's answers by partition.
 #[derive(Debug)]
 pub struct Positions {

@@ -33,7 +33,7 @@ use ottla_protocol::{
 };
 
 use self::commits::Lane;
-pub use self::commits::{CommitId, Committer, Standing};
+pub use self::commits::{CommitId, Standing};
 pub use self::delivery::{Halt, Reading, Want};
 use self::events::Events;
 pub use self::events::{Event, Handover, Reset, ResetReason};

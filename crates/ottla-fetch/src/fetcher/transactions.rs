@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use ottla_protocol::{Failure, Kind, Outcome, Position, TopicPartition};
+use ottla_protocol::{Committer, Failure, Kind, Outcome, Position, TopicPartition};
 
 use super::partition::{Partition, Search};
-use super::{Committer, Fetcher, Standing};
+use super::{Fetcher, Standing};
 use crate::progress::Progress;
 use crate::{Claim, Run};
 

@@ -80,7 +80,7 @@ impl Rig {
                 Output::Send(ticket, request) => self.requests.push_back((ticket, request)),
                 Output::Assign(job) => self.jobs.push(job),
                 Output::Watch(interest) => self.interest = Some(interest),
-                Output::RefreshMetadata => self.refreshes += 1,
+                Output::Refresh => self.refreshes += 1,
                 Output::ForgetCoordinator => self.forgettings += 1,
                 Output::Event(event) => self.record(event),
             }
@@ -117,7 +117,7 @@ impl Rig {
 
     pub(crate) fn generation(&self) -> Option<i32> {
         match self.member.standing() {
-            Standing::Member(membership) => Some(membership.generation),
+            Standing::Member(committer) => Some(committer.generation),
             Standing::Outside(_) => None,
         }
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use ottla_cluster::{Cluster, Coordinator, Watch};
 use ottla_connection::now;
-use ottla_fetch::{Committer, Fetcher};
+use ottla_fetch::Fetcher;
 use ottla_group::{
     AssignmentDone, AssignmentJob, BrokenLimit, Event, Interest, Member, Output, Reply, Request,
     Standing, Subscription, Ticket,
@@ -110,11 +110,7 @@ impl Membership {
         self.standing = Some(standing.clone());
         fetcher.set_standing(match standing {
             Standing::Outside(cause) => ottla_fetch::Standing::Outside(cause),
-            Standing::Member(member) => ottla_fetch::Standing::Member(Committer {
-                member_id: member.member_id,
-                instance_id: member.instance_id,
-                generation: member.generation,
-            }),
+            Standing::Member(member) => ottla_fetch::Standing::Member(member),
         });
     }
 
@@ -123,7 +119,7 @@ impl Membership {
             Output::Send(ticket, request) => self.send(ticket, request),
             Output::Assign(job) => self.assign(job),
             Output::Watch(interest) => self.watch(interest),
-            Output::RefreshMetadata => self.cluster.refresh(),
+            Output::Refresh => self.cluster.refresh(),
             Output::ForgetCoordinator => {
                 self.requests.abort_all();
                 for coordinator in [&self.heartbeats, &self.joins, &self.commits] {

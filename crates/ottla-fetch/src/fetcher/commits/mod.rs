@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use ottla_protocol::{Failure, Kind, Position, TopicPartition, after, earliest};
 
 use self::rounds::Round;
-pub use self::standing::{Committer, Standing};
+pub use self::standing::Standing;
 pub(super) use self::target::Commits;
 pub use self::waiters::CommitId;
 use self::waiters::{Purpose, Waiters};

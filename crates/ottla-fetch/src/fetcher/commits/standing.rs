@@ -1,6 +1,6 @@
 //! As whom a consumer commits.
 
-use ottla_protocol::{Failure, StrBytes};
+use ottla_protocol::{Committer, Failure};
 
 /// The consumer's place in its group.
 #[derive(Debug, Clone, Default)]
@@ -12,17 +12,6 @@ pub enum Standing {
     Member(Committer),
     /// It has not joined yet, or was removed for this reason.
     Outside(Option<Failure>),
-}
-
-/// A member as its commits name it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Committer {
-    /// The member's id.
-    pub member_id: StrBytes,
-    /// Its `group.instance.id`.
-    pub instance_id: Option<StrBytes>,
-    /// The group's generation, or the member's epoch.
-    pub generation: i32,
 }
 
 impl Standing {
