@@ -100,21 +100,17 @@ impl Progress {
     }
 
     fn note_epoch(&mut self, from: i64, leader_epoch: i32) {
-        if self
-            .epochs
-            .back()
-            .is_some_and(|&(last, known)| from > last && leader_epoch != known)
-        {
-            let needed_from = self.committable().offset;
-            while self
-                .epochs
-                .get(1)
-                .is_some_and(|(next, _)| *next <= needed_from)
-            {
-                self.epochs.pop_front();
-            }
-            self.epochs.push_back((from, leader_epoch));
+        let is_news = |&(last, known): &(i64, i32)| from > last && leader_epoch != known;
+        if !self.epochs.back().is_some_and(is_news) {
+            return;
         }
+        let needed_from = self.committable().offset;
+        while let Some(&(next, _)) = self.epochs.get(1)
+            && next <= needed_from
+        {
+            self.epochs.pop_front();
+        }
+        self.epochs.push_back((from, leader_epoch));
     }
 
     fn position_at(&self, offset: i64) -> Position {

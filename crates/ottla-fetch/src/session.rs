@@ -62,7 +62,9 @@ impl Session {
             match self.asked.get_mut(&slot) {
                 Some((_, known)) if *known == ask => continue,
                 Some((_, known)) => *known = ask,
-                None => drop(self.asked.insert(slot, (place.clone(), ask))),
+                None => {
+                    self.asked.insert(slot, (place.clone(), ask));
+                }
             }
             changed.push((place, ask));
         }

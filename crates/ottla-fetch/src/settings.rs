@@ -1,3 +1,5 @@
+//! What the user chose.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;

@@ -80,20 +80,20 @@ impl Fetcher {
         now: impl FnOnce() -> Instant,
     ) -> ControlFlow<Halt> {
         let Reading { chunk, pass, .. } = reading;
-        let stream = self.claimed(&pass.window).and_then(Partition::stream_mut);
-        let Some(stream) = stream.filter(|stream| stream.rewinds == reading.rewinds) else {
+        let feed = self.claimed(&pass.window).and_then(Partition::feed_mut);
+        let Some(feed) = feed.filter(|feed| feed.rewinds == reading.rewinds) else {
             selection.truncate(pass.start);
             self.driver_cue = true;
             return ControlFlow::Continue(());
         };
         for run in &selection.runs[pass.start.runs..] {
             let offsets = run.claim.offsets.clone();
-            stream.progress.lease(offsets, run.leader_epoch);
+            feed.progress.lease(offsets, run.leader_epoch);
         }
         let passed = pass.window.offsets.start..pass.reached;
-        stream.progress.pass(passed, pass.leader_epoch);
-        stream.expansion = pass.expansion;
-        stream.is_borrowed = false;
+        feed.progress.pass(passed, pass.leader_epoch);
+        feed.expansion = pass.expansion;
+        feed.is_borrowed = false;
 
         let slot = pass.window.slot;
         match reading.result {
@@ -158,10 +158,10 @@ impl Fetcher {
 
         let partition = self.partitions.get_mut(&slot)?;
         let (place, seeks) = (partition.place.clone(), partition.seeks);
-        let stream = partition.stream_mut()?;
-        let offsets = stream.progress.window()?;
-        let chunk = stream.chunks.pop_front()?;
-        stream.is_borrowed = true;
+        let feed = partition.feed_mut()?;
+        let offsets = feed.progress.window()?;
+        let chunk = feed.chunks.pop_front()?;
+        feed.is_borrowed = true;
         let pass = Pass {
             place,
             reached: offsets.start,
@@ -170,18 +170,18 @@ impl Fetcher {
                 seeks,
                 offsets,
             },
-            leader_epoch: stream.progress.position().leader_epoch,
+            leader_epoch: feed.progress.position().leader_epoch,
             start: selection.mark(),
             max_records: max_records.min(indexable),
             max_bytes: max_bytes.min(max_pinned.unwrap_or(usize::MAX)),
             check_crcs: self.settings.check_crcs,
             decompressor: self.decompressor.clone(),
-            expansion: stream.expansion,
+            expansion: feed.expansion,
         };
         Some(Reading {
             chunk,
             pass,
-            rewinds: stream.rewinds,
+            rewinds: feed.rewinds,
             max_pinned,
             result: Ok(Stop::PollFull),
         })
@@ -191,7 +191,7 @@ impl Fetcher {
     fn on_chunk_end(&mut self, slot: Slot, chunk: &Chunk) {
         self.ready.pop_front_if(|ready| *ready == slot);
         let partition = &self.partitions[&slot];
-        let obstacle = partition.stream().and_then(|stream| stream.obstacle);
+        let obstacle = partition.feed().and_then(|feed| feed.obstacle);
         self.driver_cue |= obstacle == Some(Obstacle::Undelivered)
             || (self.is_ahead && chunk.is_last_of_reply())
             || (self.split.is_some() && partition.awaited.is_none());
@@ -205,8 +205,8 @@ impl Fetcher {
             // Whatever else is fetched, or on its way, would hold the budget for good.
             partition.rewind();
             self.driver_cue = true;
-        } else if let Some(stream) = partition.stream_mut() {
-            stream.chunks.push_front(chunk);
+        } else if let Some(feed) = partition.feed_mut() {
+            feed.chunks.push_front(chunk);
         }
     }
 }

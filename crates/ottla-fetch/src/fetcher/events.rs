@@ -14,7 +14,7 @@ pub struct Handover(pub(super) u64);
 /// Something other than records for the application's next poll.
 #[derive(Debug)]
 pub enum Event {
-    /// Partitions that wait for [`Fetcher::accept`](super::Fetcher::accept).
+    /// Partitions that wait for [`Fetcher::accept`].
     Assigned {
         /// The partitions that are new to this member.
         partitions: Vec<TopicPartition>,
@@ -23,7 +23,7 @@ pub enum Event {
         /// To answer with.
         handover: Handover,
     },
-    /// Partitions that wait for [`Fetcher::let_go`](super::Fetcher::let_go).
+    /// Partitions that wait for [`Fetcher::let_go`].
     Revoking {
         /// The partitions.
         partitions: Vec<TopicPartition>,
@@ -70,21 +70,22 @@ type Likeness = (Option<TopicName>, Option<i32>, u8);
 /// A queue that holds each error once, so that it stays bounded while nobody polls.
 #[derive(Debug, Default)]
 pub(super) struct Events {
-    /// By their places in the queue, so that one can be withdrawn without a search.
+    /// By their ranks in the queue, so that one can be withdrawn without a search.
     queue: BTreeMap<i64, Event>,
     errors: BTreeMap<Likeness, i64>,
 }
 
 impl Fetcher {
-    /// The next event, or the error that has stopped the consumer. Events come before any records.
-    pub fn next_event(&mut self) -> Option<Event> {
-        self.next_queued_event()
-            .or_else(|| self.fatal.clone().map(Event::Error))
+    /// Gives the application an error on its next poll.
+    pub fn report(&mut self, failure: Failure) {
+        self.tell(Event::Error(failure));
     }
 
-    /// The next event that is given only once.
-    pub fn next_queued_event(&mut self) -> Option<Event> {
-        let event = self.events.pop()?;
+    /// The next event, or the error that has stopped the consumer. Events come before any records.
+    pub fn next_event(&mut self) -> Option<Event> {
+        let Some(event) = self.events.pop() else {
+            return self.fatal.clone().map(Event::Error);
+        };
         if let Event::Lost(..) = event {
             self.lane.on_loss_told();
         }
@@ -103,23 +104,25 @@ impl Fetcher {
             _ => self.has_event(),
         }
     }
+
+    pub(super) fn tell(&mut self, event: Event) {
+        self.events.push(event);
+        self.application_cue = true;
+    }
 }
 
 impl Events {
-    pub(super) fn push(&mut self, event: Event) {
-        let place = self.queue.last_key_value().map_or(0, |(last, _)| last + 1);
-        self.insert(place, event);
+    fn push(&mut self, event: Event) {
+        let last = self.queue.keys().next_back();
+        self.insert(last.map_or(0, |rank| rank + 1), event);
     }
 
     pub(super) fn push_front(&mut self, event: Event) {
-        let place = self
-            .queue
-            .first_key_value()
-            .map_or(0, |(first, _)| first - 1);
-        self.insert(place, event);
+        let first = self.queue.keys().next();
+        self.insert(first.map_or(0, |rank| rank - 1), event);
     }
 
-    pub(super) fn pop(&mut self) -> Option<Event> {
+    fn pop(&mut self) -> Option<Event> {
         let (_, event) = self.queue.pop_first()?;
         if let Event::Error(failure) = &event {
             self.errors.remove(&likeness(failure));
@@ -127,7 +130,7 @@ impl Events {
         Some(event)
     }
 
-    pub(super) fn peek(&self) -> Option<&Event> {
+    fn peek(&self) -> Option<&Event> {
         self.queue.first_key_value().map(|(_, event)| event)
     }
 
@@ -135,19 +138,19 @@ impl Events {
     pub(super) fn withdraw_errors(&mut self, place: &TopicPartition) {
         let of_kind = |kind| (Some(place.topic.clone()), Some(place.partition), kind);
         let any_kind = of_kind(u8::MIN)..=of_kind(u8::MAX);
-        for (_, place) in self.errors.extract_if(any_kind, |_, _| true) {
-            self.queue.remove(&place);
+        for (_, rank) in self.errors.extract_if(any_kind, |_, _| true) {
+            self.queue.remove(&rank);
         }
     }
 
-    fn insert(&mut self, place: i64, event: Event) {
+    fn insert(&mut self, rank: i64, event: Event) {
         if let Event::Error(failure) = &event {
             match self.errors.entry(likeness(failure)) {
                 Entry::Occupied(_) => return,
-                Entry::Vacant(vacant) => vacant.insert(place),
+                Entry::Vacant(vacant) => vacant.insert(rank),
             };
         }
-        self.queue.insert(place, event);
+        self.queue.insert(rank, event);
     }
 }
 

@@ -7,7 +7,8 @@ use ottla_protocol::{Broker, BrokerId, Code, Failure, Kind, Leader, TopicPartiti
 
 use super::fetch_replies::Arrival;
 use super::partition::Obstacle;
-use super::{Fetcher, Output, RETRY_AFTER_REPORT, Slot, Ticket};
+use super::retries::{RETRY_AFTER_REPORT, may_pass};
+use super::{Fetcher, Output, Slot, Ticket};
 
 /// After this many in a row, a reply that cannot be read is no accident. A batch over
 /// `receive.message.max.bytes` would otherwise stop its partition in silence.
@@ -28,7 +29,7 @@ impl Fetcher {
         if is_about_session(&failure) && source.failures == 1 {
             return;
         }
-        let is_lasting = !super::may_pass(&failure);
+        let is_lasting = !may_pass(&failure);
         // The partitions return together, or the first would park a fetch without the others.
         let delay = match is_lasting {
             true => RETRY_AFTER_REPORT,
@@ -37,21 +38,21 @@ impl Fetcher {
         source.not_before = Some(after(now, delay));
         self.needs_refresh = true;
 
+        let is_unreadable = failure.kind() == Kind::Protocol;
         let mut is_from_leader = false;
         let awaiting = self.take_awaiting(ticket);
         for (slot, _) in &awaiting {
             is_from_leader |= !self.return_to_leader(*slot, now);
             if let Some(partition) = self.partitions.get_mut(slot) {
                 partition.trouble = Some(failure.clone());
-                let is_unreadable = failure.kind() == Kind::Protocol;
                 partition.suspicion = partition.suspicion.saturating_add(is_unreadable.into());
             }
         }
         let is_culprit = |slot| self.partitions[slot].suspicion >= UNREADABLE_BEFORE_REPORT;
         match &awaiting[..] {
             _ if is_lasting && is_from_leader => self.report(failure),
-            [(slot, _)] if failure.kind() == Kind::Protocol && is_culprit(slot) => {
-                self.hold_back(*slot, failure, false, now)
+            [(slot, _)] if is_unreadable && is_culprit(slot) => {
+                self.on_lasting_failure(*slot, failure, now)
             }
             _ => tracing::debug!(%failure, "a fetch will be tried again"),
         }
@@ -88,18 +89,18 @@ impl Fetcher {
             return;
         };
         partition.is_denied = code == Code::UnknownTopicOrPartition;
-        let Some(stream) = partition.stream_mut() else {
+        let Some(feed) = partition.feed_mut() else {
             return;
         };
         if code == Code::OffsetOutOfRange {
-            stream.obstacle = Some(match stream.has_undelivered() {
+            feed.obstacle = Some(match feed.has_undelivered() {
                 true => Obstacle::Undelivered,
                 false => Obstacle::OutOfRange,
             });
             self.has_searches = true;
             return;
         }
-        let failure = refusal(code, &place, stream.fetched.offset, arrival.broker);
+        let failure = refusal(code, &place, feed.fetched.offset, arrival.broker);
         self.on_failure(slot, failure.at_broker(Some(arrival.broker)), arrival.now);
     }
 

@@ -11,7 +11,7 @@ use ottla_protocol::messages::fetch_response::{
 use ottla_protocol::{BrokerId, Code, Failure, TopicName, TopicPartition, after};
 
 use super::insight::Standstill;
-use super::partition::{Obstacle, Stream};
+use super::partition::{Feed, Obstacle};
 use super::source::Flight;
 use super::{Fetcher, Quantity, Slot, Ticket};
 use crate::chunk::{Aborts, Chunk, Survey};
@@ -130,10 +130,10 @@ impl Fetcher {
             return;
         }
         // A batch that is too large is left out unless it comes first, which proves nothing.
-        let is_behind = |stream: &Stream| stream.fetched.offset < readable_end;
+        let is_behind = |feed: &Feed| feed.fetched.offset < readable_end;
         let was_passed_over = *arrival.size > 0
             && data.records.as_ref().is_none_or(Bytes::is_empty)
-            && partition.stream().is_some_and(is_behind);
+            && partition.feed().is_some_and(is_behind);
         if !was_passed_over {
             partition.suspicion = 0;
         }
@@ -169,20 +169,20 @@ impl Fetcher {
             return;
         };
         let leader_epoch = partition.leader.epoch;
-        let (Some(stream), Some(mut records)) = (partition.stream_mut(), data.records) else {
+        let (Some(feed), Some(mut records)) = (partition.feed_mut(), data.records) else {
             return;
         };
         let survey = Survey::of(&records);
         match survey.reach {
-            Some(reach) if reach.offset > stream.fetched.offset => stream.fetched = reach,
+            Some(reach) if reach.offset > feed.fetched.offset => feed.fetched = reach,
             _ if survey.is_damaged => {}
             _ => return,
         }
         if survey.is_damaged {
-            stream.obstacle = Some(Obstacle::Undelivered);
+            feed.obstacle = Some(Obstacle::Undelivered);
         }
         // These records came from this leader, so they need no check against it.
-        stream.validated_in = leader_epoch;
+        feed.validated_in = leader_epoch;
 
         let aborts = match data.aborted_transactions {
             Some(aborted) if self.settings.read_committed => Aborts::new(aborted),
@@ -195,7 +195,7 @@ impl Fetcher {
             // A stream that is read slowly must not pin the other partitions' part of the reply.
             records = copy_into(&self.fetched, &records).freeze();
         }
-        stream.chunks.push_back(Chunk::new(records, aborts, reply));
+        feed.chunks.push_back(Chunk::new(records, aborts, reply));
         arrival.has_records = true;
         self.announce_chunk(slot, arrival.now);
     }

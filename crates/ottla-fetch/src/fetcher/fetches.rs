@@ -94,7 +94,7 @@ impl Fetcher {
                 continue;
             };
             let demand = demands.entry(broker).or_default();
-            let chunks = partition.stream().map_or(0, |stream| stream.chunks.len());
+            let chunks = partition.feed().map_or(0, |feed| feed.chunks.len());
             if partition.appetite.wants_fetch(chunks, may_prefetch) {
                 demand.slots.push(*slot);
                 demand.is_eager |= partition.is_eager;
@@ -149,7 +149,7 @@ impl Fetcher {
             let ask = Ask {
                 topic_id: partition.topic_id,
                 leader_epoch: partition.leader.epoch,
-                offset: partition.stream()?.fetched.offset,
+                offset: partition.feed()?.fetched.offset,
                 max_bytes: as_wire(partition_max_bytes),
             };
             Some((*slot, &partition.place, ask))

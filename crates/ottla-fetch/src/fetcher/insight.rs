@@ -91,7 +91,8 @@ impl Fetcher {
         {
             hindrances.push(Hindrance::Handover);
         }
-        let troubles = self.topic_troubles().chain(self.commit_trouble().cloned());
+        let of_topics = self.absent_topics().into_values();
+        let troubles = of_topics.chain(self.commit_trouble().cloned());
         hindrances.extend(troubles.map(Hindrance::Trouble));
 
         let old_lease = if self.is_starved() {
@@ -131,7 +132,7 @@ impl Fetcher {
 
 impl Partition {
     fn follow_lease(&mut self, now: Instant) {
-        let first = self.stream().and_then(|it| it.progress.first_leased());
+        let first = self.first_leased();
         Standstill::follow(&mut self.oldest_lease, first, now);
     }
 

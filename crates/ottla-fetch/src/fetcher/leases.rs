@@ -4,6 +4,7 @@ use ottla_protocol::{Failure, Kind, TopicPartition};
 
 use super::Fetcher;
 use super::partition::{Partition, Tenure};
+use crate::progress::Progress;
 use crate::{Claim, Selection};
 
 impl Fetcher {
@@ -12,8 +13,8 @@ impl Fetcher {
         self.lane.has_progress = true;
         if let Some(partition) = self.claimed(claim) {
             let is_revoking = partition.tenure == Tenure::Revoking;
-            if let Some(stream) = partition.stream_mut() {
-                stream.progress.finish(claim.offsets.clone());
+            if let Some(feed) = partition.feed_mut() {
+                feed.progress.finish(claim.offsets.clone());
             }
             self.driver_cue |= is_revoking;
         }
@@ -44,7 +45,7 @@ impl Fetcher {
     pub fn recall_outdated(&mut self, selection: &mut Selection) {
         selection.retain(|claim| {
             let is_due = self.claimed(claim).is_some_and(|partition| {
-                let next = partition.stream().and_then(|s| s.progress.window());
+                let next = partition.progress().and_then(Progress::window);
                 !partition.is_paused && next.is_none_or(|next| next.start >= claim.offsets.end)
             });
             if !is_due {
@@ -64,7 +65,7 @@ impl Fetcher {
     /// Gives the partition and the first offset, if this consumer will deliver any of them again.
     pub(super) fn redeliver(&mut self, claim: &Claim) -> Option<(TopicPartition, i64)> {
         let partition = self.claimed(claim)?;
-        let progress = &mut partition.stream_mut()?.progress;
+        let progress = &mut partition.feed_mut()?.progress;
         let first = progress.abandon(claim.offsets.clone())?;
         partition.rewind();
         partition.is_eager = true;

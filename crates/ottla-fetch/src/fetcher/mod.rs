@@ -1,5 +1,6 @@
 //! The consumer's state, and its turn of the clock.
 
+mod absences;
 mod commits;
 mod delivery;
 mod events;
@@ -8,10 +9,12 @@ mod fetch_replies;
 mod fetches;
 mod insight;
 mod leases;
+mod output;
 mod ownership;
 mod partition;
 mod positions;
 mod resets;
+mod retries;
 mod revocation;
 mod source;
 mod split;
@@ -20,24 +23,22 @@ mod topics;
 mod transactions;
 mod validation;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fastrand::Rng;
 use ottla_memory::Budget;
-use ottla_protocol::messages::*;
-use ottla_protocol::{
-    Broker, BrokerId, Code, Failure, Leader, Metadata, Nag, TopicName, TopicPartition, Versioned,
-    after, earliest,
-};
+use ottla_protocol::{BrokerId, Failure, Metadata, Nag, TopicPartition, earliest};
 
+use self::absences::Absences;
 use self::commits::Lane;
 pub use self::commits::{CommitId, Standing};
 pub use self::delivery::{Halt, Reading, Want};
 use self::events::Events;
 pub use self::events::{Event, Handover, Reset, ResetReason};
 pub use self::insight::{ConsumerMeters, Hindrance, Quantity};
+pub use self::output::{Output, Reply, Request, Ticket};
 use self::partition::Partition;
 use self::revocation::Revocation;
 use self::source::Source;
@@ -48,63 +49,9 @@ pub use self::transactions::Enlistment;
 use crate::decompressor::Decompressor;
 use crate::{Limits, Settings};
 
-/// A partition whose error was reported tries again this often, and reports again if it must. It
-/// neither spins nor falls silent.
-const RETRY_AFTER_REPORT: Duration = Duration::from_secs(5);
-/// A leader's move costs a retry or two, and is no news.
-const FAILURES_WORTH_A_WARNING: u32 = 5;
-
 /// One period of ownership of one partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot(pub(crate) u64);
-
-/// Tells one request from another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(u64);
-
-/// What the fetcher needs done.
-#[derive(Debug)]
-pub enum Output {
-    /// Send this once, and answer with [`Fetcher::on_reply`].
-    Send(Ticket, Request),
-    /// Drop this request, and if it is a fetch, its connection to this broker. It needs no answer.
-    Cancel(Ticket, Option<BrokerId>),
-    /// Keep metadata for these topics from now on.
-    Watch(BTreeSet<TopicName>),
-    /// Pass on the new leader that a refusing broker named, and where that is.
-    Hint(TopicPartition, Leader, Option<Broker>),
-    /// Refresh the metadata.
-    Refresh,
-    /// Tell the group that the partitions of [`Fetcher::revoke`] are let go.
-    Released,
-    /// Tell the group that its coordinator refused a commit of this generation.
-    CommitRefused(Code, i32),
-    /// The last commit, that of [`Fetcher::close`], has ended like this. The member may leave.
-    Closed(Result<(), Failure>),
-}
-
-/// A request, with the broker that it is for unless that is the group's coordinator.
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub enum Request {
-    /// Parks, and so needs a connection of its own.
-    Fetch(BrokerId, Versioned<FetchRequest>),
-    ListOffsets(BrokerId, ListOffsetsRequest),
-    Validate(BrokerId, OffsetForLeaderEpochRequest),
-    OffsetFetch(OffsetFetchRequest),
-    Commit(OffsetCommitRequest),
-}
-
-/// The answer to a [`Request`].
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub enum Reply {
-    Fetch(BrokerId, Result<FetchResponse, Failure>),
-    ListOffsets(Result<ListOffsetsResponse, Failure>),
-    Validate(Result<OffsetForLeaderEpochResponse, Failure>),
-    OffsetFetch(Result<OffsetFetchResponse, Failure>),
-    Commit(Result<OffsetCommitResponse, Failure>),
-}
 
 /// A consumer's partitions, from their assignment to their commits.
 ///
@@ -118,6 +65,7 @@ pub struct Fetcher {
     decompressor: Arc<Decompressor>,
     metadata: Arc<Metadata>,
     topics: Topics,
+    absences: Absences,
     partitions: BTreeMap<Slot, Partition>,
     slots: BTreeMap<TopicPartition, Slot>,
     /// Numbers slots, tickets and handovers alike.
@@ -164,6 +112,7 @@ impl Fetcher {
             rng,
             metadata: Arc::default(),
             topics: Topics::default(),
+            absences: Absences::default(),
             partitions: BTreeMap::new(),
             slots: BTreeMap::new(),
             last_id: 0,
@@ -210,7 +159,8 @@ impl Fetcher {
         self.meters.advance(now);
         self.review_leases(now);
         self.end_backoffs(now);
-        self.check_topics(now);
+        self.recheck_absences(now);
+        self.watch_topics();
         self.advance_revocation(now);
         self.plan_commit(now);
         // The commit that a revocation waited for may have had nothing to send.
@@ -234,14 +184,12 @@ impl Fetcher {
             self.next_retry,
             self.next_review,
             self.split.as_ref().and_then(|split| split.turn_ends_at),
-            self.topics.next_check,
+            self.absences.next_check,
             self.lane.deadline(),
             self.revocation.as_ref().and_then(Revocation::deadline),
         ];
-        earliest(
-            own.into_iter()
-                .chain(self.sources.values().map(Source::deadline)),
-        )
+        let of_sources = self.sources.values().map(Source::deadline);
+        earliest(own.into_iter().chain(of_sources))
     }
 
     /// Whether the fetcher should also be polled when a buffer returns to the fetched budget.
@@ -256,10 +204,7 @@ impl Fetcher {
             Reply::ListOffsets(reply) => self.on_listed(ticket, reply, now),
             Reply::Validate(reply) => self.on_validated(ticket, reply, now),
             Reply::OffsetFetch(reply) => self.on_committed_offsets(ticket, reply, now),
-            Reply::Commit(reply) if self.is_commit_in_flight(ticket) => {
-                self.on_commit_reply(reply, now)
-            }
-            Reply::Commit(_) => {}
+            Reply::Commit(reply) => self.on_commit_reply(ticket, reply, now),
         }
     }
 
@@ -273,21 +218,11 @@ impl Fetcher {
         std::mem::take(&mut self.application_cue)
     }
 
-    /// Gives the application an error on its next poll.
-    pub fn report(&mut self, failure: Failure) {
-        self.tell(Event::Error(failure));
-    }
-
     /// Stops fetching and delivering for good. Every later poll gives `failure`; commits go on.
     pub fn stop(&mut self, failure: Failure) {
         self.fatal.get_or_insert(failure.fatal());
         self.partitions.values_mut().for_each(Partition::rewind);
         self.suspend(true);
-        self.application_cue = true;
-    }
-
-    fn tell(&mut self, event: Event) {
-        self.events.push(event);
         self.application_cue = true;
     }
 
@@ -337,55 +272,4 @@ impl Fetcher {
             }
         }
     }
-
-    /// Makes a partition try again later. Only a failure that will not pass by itself is reported,
-    /// and none ever resets the position.
-    fn on_failure(&mut self, slot: Slot, failure: Failure, now: Instant) {
-        let is_passing = may_pass(&failure);
-        self.hold_back(slot, failure, is_passing, now);
-    }
-
-    fn hold_back(&mut self, slot: Slot, failure: Failure, is_passing: bool, now: Instant) {
-        let Some(partition) = self.partitions.get_mut(&slot) else {
-            return;
-        };
-        partition.failures = partition.failures.saturating_add(1);
-        let mut delay = self.settings.retry.delay(partition.failures, &mut self.rng);
-        if !is_passing {
-            delay = RETRY_AFTER_REPORT;
-        }
-        partition.retry_at = Some(after(now, delay));
-        self.next_retry = earliest([self.next_retry, partition.retry_at]);
-        self.driver_cue = true;
-
-        let failure = failure.in_partition(&partition.place);
-        partition.trouble = Some(failure.clone());
-        self.meters.add(Quantity::Retries, 1);
-        if !is_passing {
-            return self.report(failure);
-        }
-        self.needs_refresh = true;
-        if partition.failures != FAILURES_WORTH_A_WARNING {
-            tracing::debug!(%failure, "a partition will try again");
-        } else if let Some(others) = self.warnings.permit(now) {
-            let place = &partition.place;
-            tracing::warn!("{place} keeps failing, and will try again: {failure}{others}");
-        }
-    }
-
-    fn end_backoffs(&mut self, now: Instant) {
-        if self.next_retry.take_if(|at| *at <= now).is_none() {
-            return;
-        }
-        for partition in self.partitions.values_mut() {
-            partition.retry_at.take_if(|at| *at <= now);
-            self.next_retry = earliest([self.next_retry, partition.retry_at]);
-        }
-        self.has_searches = true;
-    }
-}
-
-/// Whether a failure is worth trying again without a word to the application.
-fn may_pass(failure: &Failure) -> bool {
-    failure.is_retriable() || failure.code() == Some(Code::UnknownServerError)
 }

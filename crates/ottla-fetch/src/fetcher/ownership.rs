@@ -3,11 +3,12 @@
 use ottla_protocol::{Failure, Kind, TopicPartition};
 
 use super::partition::{Partition, Tenure};
-use super::{Event, Fetcher, Handover, Quantity, Slot, topics};
+use super::{Event, Fetcher, Handover, Quantity, Slot};
 use crate::Start;
+use crate::progress::Progress;
 
 impl Fetcher {
-    /// Takes partitions that the application chose itself. One that it has already stays as it is.
+    /// Takes a partition that the application chose itself. One that it has already stays as it is.
     pub fn assign(&mut self, place: TopicPartition, start: Start) {
         self.add(place, Tenure::Owned, start);
     }
@@ -161,7 +162,7 @@ impl Fetcher {
         }
         let slot = Slot(self.next_id());
         let mut partition = Partition::new(place.clone(), tenure, start.into());
-        topics::follow_leader(&mut partition, &self.metadata);
+        partition.follow_leader(&self.metadata);
         // The group's leader may know of a new partition minutes before this member's next refresh.
         self.needs_refresh |= partition.leader.broker.is_none();
         self.partitions.insert(slot, partition);
@@ -173,8 +174,6 @@ impl Fetcher {
 }
 
 fn has_delivered_beyond_commit(partition: &Partition) -> bool {
-    partition.stream().is_some_and(|stream| {
-        let delivered = stream.progress.frontier();
-        !partition.commits.has_stored(delivered.offset)
-    })
+    let delivered = partition.progress().map(Progress::frontier);
+    delivered.is_some_and(|delivered| !partition.commits.has_stored(delivered.offset))
 }

@@ -45,7 +45,7 @@ pub(super) struct Partition {
     pub(super) retry_at: Option<Instant>,
     pub(super) failures: u32,
     pub(super) trouble: Option<Failure>,
-    /// In how many fetches in a row it has been whose replies could not be read.
+    /// How many of its fetches in a row had a reply that could not be read.
     pub(super) suspicion: u32,
     /// Whether its next fetch is worth interrupting a parked one for.
     pub(super) is_eager: bool,
@@ -71,7 +71,7 @@ pub(super) enum Tenure {
 #[derive(Debug)]
 pub(super) enum Phase {
     Seeking(Search),
-    Reading(Box<Stream>),
+    Reading(Box<Feed>),
 }
 
 /// A position that a broker has yet to give.
@@ -103,9 +103,9 @@ pub(super) struct Displacement {
     pub(super) reason: ResetReason,
 }
 
-/// A partition that has a position.
+/// What a partition has once it has a position: its progress, and what is fetched ahead of that.
 #[derive(Debug)]
-pub(super) struct Stream {
+pub(super) struct Feed {
     pub(super) progress: Progress,
     /// Fetched and not yet delivered, less the one that a reading has borrowed.
     pub(super) chunks: VecDeque<Chunk>,
@@ -157,18 +157,22 @@ impl Partition {
         }
     }
 
-    pub(super) fn stream(&self) -> Option<&Stream> {
+    pub(super) fn feed(&self) -> Option<&Feed> {
         match &self.phase {
-            Phase::Reading(stream) => Some(stream),
+            Phase::Reading(feed) => Some(feed),
             Phase::Seeking(_) => None,
         }
     }
 
-    pub(super) fn stream_mut(&mut self) -> Option<&mut Stream> {
+    pub(super) fn feed_mut(&mut self) -> Option<&mut Feed> {
         match &mut self.phase {
-            Phase::Reading(stream) => Some(stream),
+            Phase::Reading(feed) => Some(feed),
             Phase::Seeking(_) => None,
         }
+    }
+
+    pub(super) fn progress(&self) -> Option<&Progress> {
+        self.feed().map(|feed| &feed.progress)
     }
 
     /// Whether its records may be fetched and delivered.
@@ -183,24 +187,28 @@ impl Partition {
 
     /// The offset of the next record to deliver.
     pub(super) fn position(&self) -> Option<i64> {
-        Some(self.stream()?.progress.position().offset)
+        Some(self.progress()?.position().offset)
     }
 
     /// Whether it has a chunk that may be read now.
     pub(super) fn is_ready(&self) -> bool {
-        let has_chunk = |stream: &Stream| !stream.is_borrowed && !stream.chunks.is_empty();
-        self.is_flowing() && self.stream().is_some_and(has_chunk) && !self.has_reached_end()
+        let has_chunk = |feed: &Feed| !feed.is_borrowed && !feed.chunks.is_empty();
+        self.is_flowing() && self.feed().is_some_and(has_chunk) && !self.has_reached_end()
     }
 
     /// Whether it is bounded, and has delivered everything.
     pub(super) fn has_reached_end(&self) -> bool {
-        self.stream()
-            .is_some_and(|stream| stream.progress.window().is_none())
+        self.progress().is_some_and(|it| it.window().is_none())
+    }
+
+    /// The first offset that the application holds and has not marked done.
+    pub(super) fn first_leased(&self) -> Option<i64> {
+        self.progress()?.first_leased()
     }
 
     /// What its partly read batch takes of the decompressed budget.
     pub(super) fn decompressed_size(&self) -> usize {
-        let chunk = self.stream().and_then(|stream| stream.chunks.front());
+        let chunk = self.feed().and_then(|feed| feed.chunks.front());
         chunk.map_or(0, Chunk::decompressed_size)
     }
 
@@ -210,16 +218,16 @@ impl Partition {
             return None;
         }
         let end = self.bound.map_or(i64::MAX, |bound| bound.offset);
-        let stream = self.stream_mut()?;
-        let window = stream.progress.window()?;
-        if !stream.has_undelivered() {
-            stream.obstacle.take_if(|it| *it == Obstacle::Undelivered);
+        let feed = self.feed_mut()?;
+        let window = feed.progress.window()?;
+        if !feed.has_undelivered() {
+            feed.obstacle.take_if(|it| *it == Obstacle::Undelivered);
             // After records that were delivered again, those that are done need not be fetched.
-            if window.start > stream.fetched.offset {
-                stream.fetched = stream.progress.position();
+            if window.start > feed.fetched.offset {
+                feed.fetched = feed.progress.position();
             }
         }
-        if stream.obstacle.is_some() || stream.fetched.offset >= end {
+        if feed.obstacle.is_some() || feed.fetched.offset >= end {
             return None;
         }
         self.replica.take_if(|(_, until)| *until <= now);
@@ -247,8 +255,8 @@ impl Partition {
         let offset = self.bound.map_or(end, |bound| bound.offset.min(end));
         let known_in = self.leader.epoch;
         self.bound = Some(Bound { offset, known_in });
-        if let Some(stream) = self.stream_mut() {
-            stream.progress.end_at(offset);
+        if let Some(feed) = self.feed_mut() {
+            feed.progress.end_at(offset);
         }
         if self.has_reached_end() {
             self.rewind();
@@ -264,7 +272,7 @@ impl Partition {
     }
 
     pub(super) fn arrive_at(&mut self, position: Position) {
-        self.phase = Phase::Reading(Box::new(Stream {
+        self.phase = Phase::Reading(Box::new(Feed {
             progress: Progress::new(&position, self.bound.map(|bound| bound.offset)),
             chunks: VecDeque::new(),
             is_borrowed: false,
@@ -279,33 +287,36 @@ impl Partition {
 
     /// Drops what is fetched and not delivered, to fetch it again later.
     pub(super) fn rewind(&mut self) {
-        if let Phase::Reading(stream) = &mut self.phase {
-            stream.chunks.clear();
-            stream.is_borrowed = false;
-            stream.rewinds = stream.rewinds.wrapping_add(1);
-            stream.fetched = stream.progress.position();
-            stream.obstacle = None;
+        if let Phase::Reading(feed) = &mut self.phase {
+            feed.chunks.clear();
+            feed.is_borrowed = false;
+            feed.rewinds = feed.rewinds.wrapping_add(1);
+            feed.fetched = feed.progress.position();
+            feed.obstacle = None;
             self.awaited = None;
         }
     }
 
+    /// Forgets the request that it waits for, and how earlier ones went.
     pub(super) fn start_afresh(&mut self) {
-        (self.awaited, self.retry_at, self.failures) = (None, None, 0);
+        self.awaited = None;
+        self.retry_at = None;
+        self.failures = 0;
         self.trouble = None;
         self.is_eager = true;
     }
 
     /// Whether the log may have been truncated below the position since that was last checked.
     pub(super) fn needs_validation(&self) -> bool {
-        self.stream().is_some_and(|stream| {
-            stream.furthest().leader_epoch >= 0
+        self.feed().is_some_and(|feed| {
+            feed.furthest().leader_epoch >= 0
                 && self.leader.epoch >= 0
-                && stream.validated_in != self.leader.epoch
+                && feed.validated_in != self.leader.epoch
         })
     }
 }
 
-impl Stream {
+impl Feed {
     pub(super) fn has_undelivered(&self) -> bool {
         self.is_borrowed || !self.chunks.is_empty()
     }

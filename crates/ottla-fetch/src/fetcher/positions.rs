@@ -106,7 +106,7 @@ impl Fetcher {
                 Search::TimeOrEnd { millis, .. } => Landmark::Time(millis),
                 Search::AtLeastEarliest(_) => Landmark::Earliest,
             },
-            Phase::Reading(stream) => match stream.obstacle? {
+            Phase::Reading(feed) => match feed.obstacle? {
                 Obstacle::OutOfRange => Landmark::Earliest,
                 Obstacle::Undelivered => return None,
             },

@@ -6,6 +6,7 @@ use ottla_protocol::TopicPartition;
 
 use super::partition::{Partition, Tenure};
 use super::{CommitId, Event, Fetcher, Handover, Output, Slot};
+use crate::progress::Progress;
 
 /// An application that commits by itself does so right after `done`, perhaps on another task.
 /// Letting go in between would repeat those records. One that never commits is waited for this long.
@@ -131,13 +132,10 @@ impl Fetcher {
 }
 
 fn has_leases(partition: &Partition) -> bool {
-    let stream = partition.stream();
-    stream.is_some_and(|stream| stream.progress.first_leased().is_some())
+    partition.first_leased().is_some()
 }
 
 fn is_done_beyond_aim(partition: &Partition) -> bool {
-    partition.stream().is_some_and(|stream| {
-        let done = stream.progress.committable();
-        !partition.commits.is_aimed_at(done.offset)
-    })
+    let done = partition.progress().map(Progress::committable);
+    done.is_some_and(|done| !partition.commits.is_aimed_at(done.offset))
 }

@@ -67,7 +67,8 @@ impl Flight {
 
     /// When the next fetch may go if this one brought nothing.
     pub(super) fn earliest_repeat(&self) -> Instant {
-        self.sent_at + (self.max_wait).clamp(SHORTEST_EMPTY_INTERVAL, LONGEST_EMPTY_INTERVAL)
+        let wait = self.max_wait.min(LONGEST_EMPTY_INTERVAL);
+        self.sent_at + wait.max(SHORTEST_EMPTY_INTERVAL)
     }
 }
 

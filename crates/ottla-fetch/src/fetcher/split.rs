@@ -161,8 +161,8 @@ impl Fetcher {
 }
 
 fn close_batch(partition: &mut Partition) {
-    let stream = partition.stream_mut();
-    if let Some(chunk) = stream.and_then(|stream| stream.chunks.front_mut()) {
+    let feed = partition.feed_mut();
+    if let Some(chunk) = feed.and_then(|feed| feed.chunks.front_mut()) {
         chunk.close_batch();
     }
 }

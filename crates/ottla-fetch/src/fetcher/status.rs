@@ -3,7 +3,7 @@
 use ottla_protocol::{Failure, TopicPartition};
 
 use super::Fetcher;
-use super::partition::{Partition, Stream};
+use super::partition::{Feed, Partition};
 
 /// Where an assigned partition stands.
 #[derive(Debug, Clone)]
@@ -63,16 +63,16 @@ impl Fetcher {
     }
 
     fn leases_fill_fetched_budget(&self) -> bool {
-        let mut streams = self.partitions.values().filter_map(Partition::stream);
+        let mut feeds = self.partitions.values().filter_map(Partition::feed);
         self.lacks_room
             && self.sources.values().all(|source| source.flight.is_none())
-            && !streams.any(Stream::has_undelivered)
+            && !feeds.any(Feed::has_undelivered)
     }
 }
 
 fn status_of(partition: &Partition) -> Status {
     let position = partition.position();
-    let distance = |(position, end): (i64, i64)| end.saturating_sub(position).max(0).unsigned_abs();
+    let distance = |(position, end): (i64, i64)| end.max(position).abs_diff(position);
     Status {
         place: partition.place.clone(),
         position,

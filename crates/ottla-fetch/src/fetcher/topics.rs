@@ -1,34 +1,29 @@
-//! Following the metadata of the topics in use, and reporting those that are not to be had.
+//! Following the metadata of the topics in use: their partitions, leaders and ids.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ottla_protocol::{
-    Code, Failure, Kind, Landmark, Leader, Metadata, TopicMetadata, TopicName, TopicPartition,
-    Uuid, after, earliest,
+    Code, Landmark, Leader, Metadata, TopicMetadata, TopicName, TopicPartition, Uuid, after,
 };
 
 use super::partition::{Displacement, Obstacle, Partition, Phase, Search};
-use super::{Fetcher, Output, RETRY_AFTER_REPORT, ResetReason};
+use super::{Fetcher, Output, ResetReason};
 use crate::Start;
-
-const RECHECK_BEFORE_REPORT: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Default)]
 pub(super) struct Topics {
     subscribed: BTreeSet<TopicName>,
     /// The topics whose every partition is read without a group.
     whole: BTreeMap<TopicName, Whole>,
-    watched: BTreeSet<TopicName>,
+    pub(super) watched: BTreeSet<TopicName>,
     /// Whether `watched` may no longer be the topics in use.
     pub(super) is_stale: bool,
     /// The watched topics by id, which is all that newer fetch replies give.
     pub(super) names: BTreeMap<Uuid, TopicName>,
     /// How many partitions each topic had when it was first seen.
     first_counts: BTreeMap<TopicName, usize>,
-    absences: BTreeMap<TopicName, Absence>,
-    pub(super) next_check: Option<Instant>,
 }
 
 #[derive(Debug)]
@@ -36,12 +31,6 @@ struct Whole {
     start: Start,
     id: Uuid,
     assigned: usize,
-}
-
-#[derive(Debug)]
-struct Absence {
-    since: Instant,
-    is_reported: bool,
 }
 
 impl Topics {
@@ -112,10 +101,10 @@ impl Fetcher {
                     before.id.is_nil() && is_missing(before, self.settings.topic_propagation, now)
                 });
             if topic.replaces(partition.topic_id) || (was_gone && is_confirmed) {
-                start_new_topic(partition);
+                partition.start_new_topic();
             }
             partition.is_denied &= !is_confirmed;
-            follow_leader(partition, &self.metadata);
+            partition.follow_leader(&self.metadata);
             let exists = topic.leader(partition.place.partition).is_some();
             self.needs_refresh |= exists && partition.leader.broker.is_none();
         }
@@ -124,10 +113,7 @@ impl Fetcher {
         self.has_searches = true;
     }
 
-    pub(super) fn check_topics(&mut self, now: Instant) {
-        if self.topics.next_check.take_if(|at| *at <= now).is_some() {
-            self.needs_refresh = true;
-        }
+    pub(super) fn watch_topics(&mut self) {
         if !std::mem::take(&mut self.topics.is_stale) {
             return;
         }
@@ -176,75 +162,9 @@ impl Fetcher {
         }
     }
 
-    /// Reports each missing or denied topic once, and keeps asking for it.
-    fn note_absences(&mut self, now: Instant) {
-        let absent = self.absent_topics();
-        let absences = &mut self.topics.absences;
-        absences.retain(|name, _| absent.contains_key(name));
-        for (name, failure) in absent {
-            self.note_absence(name, failure, now);
-        }
-        match self.metadata.failure.clone() {
-            Some(failure) if !failure.is_retriable() => self.report(failure),
-            Some(_) => self.needs_refresh = true,
-            None => {}
-        }
-    }
-
-    /// Why topics that are in use cannot be read.
-    pub(super) fn topic_troubles(&self) -> impl Iterator<Item = Failure> + use<> {
-        self.absent_topics().into_values()
-    }
-
-    /// The topics that the cluster refuses, or that lack an assigned partition.
-    fn absent_topics(&self) -> BTreeMap<TopicName, Failure> {
-        let mut absent = BTreeMap::new();
-        for name in &self.topics.watched {
-            let topic = self.metadata.topics.get(name);
-            if let Some(failure) = topic.and_then(|topic| topic.failure(name)) {
-                absent.insert(name.clone(), failure);
-            }
-        }
-        for place in self.slots.keys() {
-            if let Some(topic) = self.metadata.topics.get(&place.topic)
-                && topic.leader(place.partition).is_none()
-            {
-                let count = topic.leaders.len();
-                let message = format!("{place} does not exist: the topic has {count} partitions");
-                let missing = Failure::refused(Code::UnknownTopicOrPartition, message);
-                let known = absent.entry(place.topic.clone());
-                known.or_insert(missing.in_partition(place));
-            }
-        }
-        absent
-    }
-
-    fn note_absence(&mut self, name: TopicName, failure: Failure, now: Instant) {
-        let absence = self.topics.absences.entry(name.clone()).or_insert(Absence {
-            since: now,
-            is_reported: false,
-        });
-        // A topic that is being created, or a broker that is starting, denies it for a moment.
-        let has_lasted = now >= after(absence.since, self.settings.topic_propagation);
-        let is_missing = failure.kind() == Kind::UnknownTopic && has_lasted;
-        let is_certain = is_missing || !failure.is_retriable();
-        let is_news = is_certain && !std::mem::replace(&mut absence.is_reported, true);
-        let delay = match absence.is_reported {
-            true => RETRY_AFTER_REPORT,
-            false => RECHECK_BEFORE_REPORT,
-        };
-        self.topics.next_check = earliest([self.topics.next_check, Some(now + delay)]);
-        if is_news {
-            self.report(failure);
-        }
-        if is_news && is_missing {
-            self.start_from_creation(name);
-        }
-    }
-
     /// What does not exist yet will hold only records that are newer than the consumer. Starting at
     /// its end would skip those that are written before it is noticed.
-    fn start_from_creation(&mut self, name: TopicName) {
+    pub(super) fn start_from_creation(&mut self, name: TopicName) {
         if let Some(whole) = self.topics.whole.get_mut(&name)
             && whole.start == Start::Latest
         {
@@ -264,45 +184,45 @@ impl Fetcher {
     }
 }
 
+impl Partition {
+    /// Offsets of the deleted topic mean nothing in the new one, all of whose records are unread.
+    fn start_new_topic(&mut self) {
+        let displacement = Displacement {
+            from: self.position(),
+            reason: ResetReason::TopicRecreated,
+        };
+        self.seek(Search::Landmark(Landmark::Earliest, Some(displacement)));
+        self.commits.discard();
+        self.bound = None;
+        self.readable_end = None;
+    }
+
+    pub(super) fn follow_leader(&mut self, metadata: &Metadata) {
+        let Some(topic) = metadata.topics.get(&self.place.topic) else {
+            return;
+        };
+        self.topic_id = topic.id;
+        let leader = topic.leader(self.place.partition).unwrap_or(Leader::NONE);
+        let has_lost_replica = self
+            .replica
+            .is_some_and(|(replica, _)| !metadata.brokers.contains_key(&replica));
+        if leader != self.leader || has_lost_replica {
+            self.leader = leader;
+            self.replica = None;
+            // Whatever was asked of the old leader may never be answered.
+            self.start_afresh();
+            // Only the new leader can say whether the position is outside its log.
+            if let Some(feed) = self.feed_mut() {
+                feed.obstacle.take_if(|it| *it == Obstacle::OutOfRange);
+            }
+        }
+    }
+}
+
 /// Whether the cluster has denied the topic for longer than a starting broker would.
 fn is_missing(topic: &TopicMetadata, propagation: Duration, now: Instant) -> bool {
     match topic.refusal {
         Some((Code::UnknownTopicOrPartition, since)) => now >= after(since, propagation),
         _ => false,
-    }
-}
-
-/// Offsets of the deleted topic mean nothing in the new one, all of whose records are unread.
-fn start_new_topic(partition: &mut Partition) {
-    let displacement = Displacement {
-        from: partition.position(),
-        reason: ResetReason::TopicRecreated,
-    };
-    partition.seek(Search::Landmark(Landmark::Earliest, Some(displacement)));
-    partition.commits.discard();
-    partition.bound = None;
-    partition.readable_end = None;
-}
-
-pub(super) fn follow_leader(partition: &mut Partition, metadata: &Metadata) {
-    let Some(topic) = metadata.topics.get(&partition.place.topic) else {
-        return;
-    };
-    partition.topic_id = topic.id;
-    let leader = topic
-        .leader(partition.place.partition)
-        .unwrap_or(Leader::NONE);
-    let has_lost_replica = partition
-        .replica
-        .is_some_and(|(replica, _)| !metadata.brokers.contains_key(&replica));
-    if leader != partition.leader || has_lost_replica {
-        partition.leader = leader;
-        partition.replica = None;
-        // Whatever was asked of the old leader may never be answered.
-        partition.start_afresh();
-        // Only the new leader can say whether the position is outside its log.
-        if let Some(stream) = partition.stream_mut() {
-            stream.obstacle.take_if(|it| *it == Obstacle::OutOfRange);
-        }
     }
 }

@@ -39,9 +39,9 @@ impl Fetcher {
     /// Takes in that a transaction has consumed these records. Any that were marked done one by one
     /// are leased again, or an abort of their output would skip them.
     pub fn hand_to_transaction(&mut self, run: &Run) {
-        if let Some(stream) = self.claimed(&run.claim).and_then(Partition::stream_mut) {
+        if let Some(feed) = self.claimed(&run.claim).and_then(Partition::feed_mut) {
             let offsets = run.claim.offsets.clone();
-            stream.progress.lease(offsets, run.leader_epoch);
+            feed.progress.lease(offsets, run.leader_epoch);
         }
     }
 
@@ -90,7 +90,9 @@ impl Fetcher {
         for claim in claims {
             match ending {
                 Ok(()) => self.finish(claim),
-                Err(Outcome::NotWritten) => drop(self.redeliver(claim)),
+                Err(Outcome::NotWritten) => {
+                    self.redeliver(claim);
+                }
                 Err(Outcome::Unknown) => self.reload(claim),
             }
         }
@@ -126,9 +128,7 @@ impl Fetcher {
     /// Only the coordinator can tell whether the offsets were committed.
     fn reload(&mut self, claim: &Claim) {
         if let Some(partition) = self.claimed(claim) {
-            let fallback = partition
-                .stream()
-                .map(|stream| stream.progress.committable().offset);
+            let fallback = partition.progress().map(|it| it.committable().offset);
             partition.seek(Search::Committed { fallback });
             self.stir();
         }
@@ -137,7 +137,7 @@ impl Fetcher {
 
 impl Share {
     fn new(partition: &Partition) -> Option<Self> {
-        let progress = partition.stream()?.progress.clone();
+        let progress = partition.progress()?.clone();
         Some(Self {
             start: progress.committable().offset,
             end: 0,

@@ -32,10 +32,10 @@ impl Fetcher {
             }
             let (leader, place) = (partition.leader, partition.place.clone());
             let is_patient = partition.failures < WAITS_FOR_METADATA;
-            let (Some(stream), Some(broker)) = (partition.stream_mut(), leader.broker) else {
+            let (Some(feed), Some(broker)) = (partition.feed_mut(), leader.broker) else {
                 continue;
             };
-            let epoch = stream.furthest().leader_epoch;
+            let epoch = feed.furthest().leader_epoch;
             if epoch < leader.epoch {
                 let query = OffsetForLeaderPartition::default()
                     .with_partition(place.partition)
@@ -46,7 +46,7 @@ impl Fetcher {
             } else if epoch > leader.epoch && is_patient {
                 ahead_of_metadata.push(slot);
             } else {
-                stream.validated_in = leader.epoch;
+                feed.validated_in = leader.epoch;
             }
         }
 
@@ -86,15 +86,15 @@ impl Fetcher {
             return Ok(());
         };
         let leader_epoch = partition.leader.epoch;
-        let Some(stream) = partition.stream_mut() else {
+        let Some(feed) = partition.feed_mut() else {
             return Ok(());
         };
-        let Some(cut) = end.filter(|end| end.offset < stream.furthest().offset) else {
-            stream.validated_in = leader_epoch;
+        let Some(cut) = end.filter(|end| end.offset < feed.furthest().offset) else {
+            feed.validated_in = leader_epoch;
             return Ok(());
         };
-        let delivered = stream.progress.frontier().offset;
-        let committable = stream.progress.committable().offset;
+        let delivered = feed.progress.frontier().offset;
+        let committable = feed.progress.committable().offset;
         // Records that were only prefetched can be dropped unnoticed. What remains is checked again.
         partition.rewind();
         if cut.offset >= delivered {

@@ -21,6 +21,7 @@ use self::waiters::{Purpose, Waiters};
 use super::partition::Partition;
 use super::{Fetcher, Output};
 use crate::OffsetReset;
+use crate::progress::Progress;
 
 /// The least time between commits that nobody waits for, however often they are asked for.
 const BACKGROUND_INTERVAL: Duration = Duration::from_millis(100);
@@ -290,22 +291,17 @@ impl Fetcher {
     /// Such a start would be found again anyway. Committing it could undo the transactions of an
     /// earlier instance, which goes on until this one's producer has fenced it.
     fn has_only_unfenced_starts(&self) -> bool {
+        let policy = self.settings.offset_reset;
+        let mut partitions = self.partitions.values();
         matches!(self.lane.standing, Standing::Independent)
             && !self.lane.has_progress
-            && matches!(
-                self.settings.offset_reset,
-                None | Some(OffsetReset::Earliest)
-            )
-            && self
-                .partitions
-                .values()
-                .all(|partition| partition.follows_group)
+            && matches!(policy, None | Some(OffsetReset::Earliest))
+            && partitions.all(|partition| partition.follows_group)
     }
 
     fn raise_to_done(&mut self) {
         for partition in self.partitions.values_mut() {
-            if let Some(stream) = partition.stream() {
-                let done = stream.progress.committable();
+            if let Some(done) = partition.progress().map(Progress::committable) {
                 partition.commits.raise(done);
             }
         }

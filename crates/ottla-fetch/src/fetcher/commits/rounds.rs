@@ -48,16 +48,11 @@ impl Fetcher {
     /// Takes in that the coordinator has gone silent. A commit sent there would wait out its whole
     /// time-out, and hold up a rebalance meanwhile.
     pub fn on_coordinator_silent(&mut self, now: Instant) {
-        if let Some(round) = &self.lane.round {
-            self.outputs.push(Output::Cancel(round.ticket, None));
+        if let Some(Round { ticket, .. }) = self.lane.round {
+            self.outputs.push(Output::Cancel(ticket, None));
             let silence = Failure::new(Kind::Timeout, "the coordinator has gone silent");
-            self.on_commit_reply(Err(silence.unanswered()), now);
+            self.on_commit_reply(ticket, Err(silence.unanswered()), now);
         }
-    }
-
-    pub(in crate::fetcher) fn is_commit_in_flight(&self, ticket: Ticket) -> bool {
-        let round = self.lane.round.as_ref();
-        round.is_some_and(|round| round.ticket == ticket)
     }
 
     pub(super) fn start_round(&mut self, now: Instant) {
@@ -87,10 +82,11 @@ impl Fetcher {
 
     pub(in crate::fetcher) fn on_commit_reply(
         &mut self,
+        ticket: Ticket,
         reply: Result<OffsetCommitResponse, Failure>,
         now: Instant,
     ) {
-        let Some(round) = self.lane.round.take() else {
+        let Some(round) = self.lane.round.take_if(|round| round.ticket == ticket) else {
             return;
         };
         self.application_cue = true;
@@ -129,8 +125,8 @@ impl Fetcher {
 
     /// Tells whoever waits, or else the next poll. That hears of a missing topic anyway.
     fn on_refusal(&mut self, round: &Round, refusal: Failure) {
-        let outcome = Err(refusal.clone());
-        let told = self.lane.waiters.settle_up_to(round.covers, &outcome);
+        let result = Err(refusal.clone());
+        let told = self.lane.waiters.settle_up_to(round.covers, &result);
         if told == 0 && refusal.kind() != Kind::UnknownTopic {
             self.report(refusal);
         }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use ottla_protocol::Failure;
 
-type Outcome = Result<(), Failure>;
+type CommitResult = Result<(), Failure>;
 
 /// Tells one awaited commit from another.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +22,7 @@ pub(super) enum Purpose {
 pub(super) struct Waiters {
     /// In the order in which they asked, which is also that of their deadlines.
     waiting: BTreeMap<CommitId, Waiter>,
-    results: BTreeMap<CommitId, Outcome>,
+    results: BTreeMap<CommitId, CommitResult>,
     latest: CommitId,
 }
 
@@ -52,7 +52,7 @@ impl Waiters {
         self.waiting.values().next().map(|first| first.deadline)
     }
 
-    pub(super) fn take_result(&mut self, id: CommitId) -> Option<Outcome> {
+    pub(super) fn take_result(&mut self, id: CommitId) -> Option<CommitResult> {
         self.results.remove(&id)
     }
 
@@ -62,27 +62,31 @@ impl Waiters {
         self.waiting.remove(&id).is_some()
     }
 
-    pub(super) fn settle_all(&mut self, outcome: &Outcome) -> usize {
-        self.settle_up_to(self.latest, outcome)
+    pub(super) fn settle_all(&mut self, result: &CommitResult) -> usize {
+        self.settle_up_to(self.latest, result)
     }
 
-    pub(super) fn settle_up_to(&mut self, last: CommitId, outcome: &Outcome) -> usize {
-        self.settle(outcome, |id, _| id <= last)
+    pub(super) fn settle_up_to(&mut self, last: CommitId, result: &CommitResult) -> usize {
+        self.settle(result, |id, _| id <= last)
     }
 
-    pub(super) fn settle_overdue(&mut self, now: Instant, outcome: &Outcome) {
-        self.settle(outcome, |_, waiter| waiter.deadline <= now);
+    pub(super) fn settle_overdue(&mut self, now: Instant, result: &CommitResult) {
+        self.settle(result, |_, waiter| waiter.deadline <= now);
     }
 
-    pub(super) fn settle_rebalances(&mut self, outcome: &Outcome) {
-        self.settle(outcome, |_, waiter| waiter.purpose == Purpose::Rebalance);
+    pub(super) fn settle_rebalances(&mut self, result: &CommitResult) {
+        self.settle(result, |_, waiter| waiter.purpose == Purpose::Rebalance);
     }
 
     /// Says how many it chose.
-    fn settle(&mut self, outcome: &Outcome, chooses: impl Fn(CommitId, &Waiter) -> bool) -> usize {
+    fn settle(
+        &mut self,
+        result: &CommitResult,
+        chooses: impl Fn(CommitId, &Waiter) -> bool,
+    ) -> usize {
         let before = self.waiting.len();
         for (id, _) in self.waiting.extract_if(.., |id, one| chooses(*id, one)) {
-            self.results.insert(id, outcome.clone());
+            self.results.insert(id, result.clone());
         }
         before - self.waiting.len()
     }
