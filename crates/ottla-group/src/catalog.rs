@@ -132,7 +132,7 @@ impl Catalog {
 
 /// How many partitions a topic has. A topic that was seen and is now denied keeps its count: a
 /// restarting broker denies live topics, and that must not cost every member its partitions.
-pub(crate) fn partition_count(metadata: &Metadata, topic: &TopicName) -> i32 {
-    let count = metadata.topics.get(topic).map(|topic| topic.leaders.len());
-    i32::try_from(count.unwrap_or(0)).unwrap_or(i32::MAX)
+pub(crate) fn partition_count(metadata: &Metadata, topic: &TopicName) -> usize {
+    let topic = metadata.topics.get(topic);
+    topic.map_or(0, |topic| topic.leaders.len())
 }

@@ -152,6 +152,12 @@ pub(crate) fn malformed(what: &str) -> Failure {
     Failure::new(Kind::Protocol, message)
 }
 
+pub(crate) fn malformed_assignment(cause: Failure) -> Failure {
+    let message = "the assignment from the group's leader is malformed; check the leader's client \
+                   and its assignor";
+    Failure::new(Kind::Protocol, message).caused_by(cause)
+}
+
 pub(crate) fn silence() -> Failure {
     Failure::new(Kind::Timeout, "the coordinator did not answer a heartbeat")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ottla_protocol::{Code, Failure, Kind, Metadata, TopicName};
+use ottla_protocol::{Code, Failure, Kind, Metadata, TopicMetadata, TopicName};
 use regex_lite::Regex;
 
 /// The topics that a member wants.
@@ -33,7 +33,7 @@ impl Subscription {
 pub struct Pattern {
     source: String,
     anchored: Regex,
-    pub(crate) excludes_internal: bool,
+    excludes_internal: bool,
 }
 
 impl Pattern {
@@ -57,13 +57,13 @@ impl Pattern {
     }
 
     /// The pattern as it was written.
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.source
     }
 
-    /// Whether the whole of `name` matches.
-    pub fn matches(&self, name: &str) -> bool {
-        self.anchored.is_match(name)
+    /// Whether the topic is one of Kafka's own, and the pattern passes over those.
+    pub(crate) fn excludes(&self, topic: &TopicMetadata) -> bool {
+        topic.internal && self.excludes_internal
     }
 }
 
@@ -89,22 +89,21 @@ impl Matcher {
         }
         let mut selected = BTreeSet::new();
         for (name, topic) in &metadata.topics {
-            let is_gone = matches!(
-                topic.refusal,
-                Some((
-                    Code::UnknownTopicOrPartition | Code::TopicAuthorizationFailed,
-                    _
-                ))
-            );
-            if (topic.internal && pattern.excludes_internal) || topic.leaders.is_empty() || is_gone
-            {
+            if pattern.excludes(topic) || !is_live(topic) {
                 continue;
             }
             let verdict = self.verdicts.entry(name.clone());
-            if *verdict.or_insert_with(|| pattern.matches(name.as_str())) {
+            if *verdict.or_insert_with(|| pattern.anchored.is_match(name.as_str())) {
                 selected.insert(name.clone());
             }
         }
         selected
+    }
+}
+
+fn is_live(topic: &TopicMetadata) -> bool {
+    match topic.refusal {
+        Some((Code::UnknownTopicOrPartition | Code::TopicAuthorizationFailed, _)) => false,
+        _ => !topic.leaders.is_empty(),
     }
 }

@@ -50,6 +50,33 @@ pub(crate) struct LastAssignment {
     pub(crate) generation: i32,
 }
 
+/// What the leader gave a member.
+#[derive(Debug, Default)]
+pub(crate) struct Assignment {
+    pub(crate) partitions: BTreeSet<TopicPartition>,
+    pub(crate) must_rejoin: bool,
+}
+
+impl Assignment {
+    /// The broker sends no bytes at all to a member that the leader left out.
+    pub(crate) fn read(bytes: Bytes) -> Result<Self, Failure> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        let assignment: ConsumerProtocolAssignment = read_versioned(bytes)?;
+        let mut partitions = BTreeSet::new();
+        for topic in assignment.assigned_partitions {
+            let name = TopicName::new(&topic.topic);
+            let indexes = topic.partitions.into_iter().filter(|index| *index >= 0);
+            partitions.extend(indexes.map(|index| TopicPartition::new(name.clone(), index)));
+        }
+        Ok(Self {
+            partitions,
+            must_rejoin: assignment.user_data.as_deref() == Some(REJOIN),
+        })
+    }
+}
+
 pub(crate) fn write_subscription(offer: &Offer<'_>, kind: UserData) -> Result<Bytes, Failure> {
     let user_data = match (kind, offer.last_assignment) {
         (UserData::Generation, _) => Bytes::copy_from_slice(&offer.generation.to_be_bytes()),
@@ -101,35 +128,16 @@ pub(crate) fn write_assignment(
             .with_topic(name.to_wire())
             .with_partitions(partitions)
     });
+    let user_data = if must_rejoin { REJOIN } else { &[] };
     let assignment = ConsumerProtocolAssignment::default()
         .with_assigned_partitions(topics.collect())
-        .with_user_data(Some(Bytes::from_static(if must_rejoin {
-            REJOIN
-        } else {
-            &[]
-        })));
+        .with_user_data(Some(Bytes::from_static(user_data)));
     write_versioned(&assignment)
 }
 
-/// Reads a classic member's assignment. The broker sends no bytes at all to a member that the
-/// leader left out.
+/// Reads the partitions of a classic member's assignment.
 pub fn read_assignment(bytes: Bytes) -> Result<BTreeSet<TopicPartition>, Failure> {
-    let mut assigned = BTreeSet::new();
-    if bytes.is_empty() {
-        return Ok(assigned);
-    }
-    let assignment: ConsumerProtocolAssignment = read_versioned(bytes)?;
-    for topic in assignment.assigned_partitions {
-        let name = TopicName::new(&topic.topic);
-        let partitions = topic.partitions.into_iter().filter(|index| *index >= 0);
-        assigned.extend(partitions.map(|index| TopicPartition::new(name.clone(), index)));
-    }
-    Ok(assigned)
-}
-
-pub(crate) fn asks_to_rejoin(assignment: Bytes) -> bool {
-    let assignment = read_versioned::<ConsumerProtocolAssignment>(assignment);
-    assignment.is_ok_and(|assignment| assignment.user_data.as_deref() == Some(REJOIN))
+    Assignment::read(bytes).map(|assignment| assignment.partitions)
 }
 
 fn owned_topics(partitions: &BTreeSet<TopicPartition>) -> Vec<OwnedTopic> {

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ottla_protocol::{Failure, Kind, TopicName, TopicPartition};
 
-use super::roster::{Plan, Roster};
+use super::roster::{Plan, Roster, Topic};
 
 /// The user's own assignor. Every member of the group must offer it under the same name.
 pub trait CustomAssignor: Send + Sync + 'static {
@@ -46,8 +46,8 @@ pub(super) fn assign(
     name: &str,
     roster: &Roster,
 ) -> Result<Plan, Failure> {
-    let mut counts = roster.counts();
-    counts.retain(|_, count| *count > 0);
+    let count = |topic: &Topic| (topic.name.clone(), topic.claims.len() as i32);
+    let counts = existing_topics(roster).map(count).collect();
     let members = subscribers(roster);
     catch_unwind(AssertUnwindSafe(|| assignor.assign(&counts, &members)))
         .map_err(|panic| format!("it panicked with {:?}", panic_message(&*panic)))
@@ -61,6 +61,11 @@ pub(super) fn assign(
         })
 }
 
+fn existing_topics(roster: &Roster) -> impl Iterator<Item = &Topic> {
+    let topics = roster.topics.iter();
+    topics.filter(|topic| !topic.claims.is_empty())
+}
+
 fn subscribers(roster: &Roster) -> Vec<Subscriber> {
     let members = roster.members.iter().map(|member| Subscriber {
         member_id: member.id.to_string(),
@@ -70,11 +75,7 @@ fn subscribers(roster: &Roster) -> Vec<Subscriber> {
         owned: Vec::new(),
     });
     let mut members: Vec<_> = members.collect();
-    for topic in roster
-        .topics
-        .iter()
-        .filter(|topic| !topic.claims.is_empty())
-    {
+    for topic in existing_topics(roster) {
         for &member in &topic.subscribers {
             members[member].topics.push(topic.name.clone());
         }

@@ -41,12 +41,12 @@ pub(crate) struct Round {
 #[derive(Debug)]
 pub(crate) enum Outcome {
     Assigned {
-        counts: BTreeMap<TopicName, i32>,
+        counts: BTreeMap<TopicName, usize>,
         assignments: Vec<SyncGroupRequestAssignment>,
         complaint: Option<Failure>,
     },
     NeedsMetadata {
-        counts: BTreeMap<TopicName, i32>,
+        counts: BTreeMap<TopicName, usize>,
         unseen: Vec<TopicName>,
     },
     Failed(Failure),

@@ -134,10 +134,9 @@ impl Roster {
         self.topics.binary_search_by(compare).ok()
     }
 
-    pub(super) fn counts(&self) -> BTreeMap<TopicName, i32> {
-        let count = |topic: &Topic| i32::try_from(topic.claims.len()).unwrap_or(i32::MAX);
-        let topics = self.topics.iter();
-        topics.map(|t| (t.name.clone(), count(t))).collect()
+    pub(super) fn counts(&self) -> BTreeMap<TopicName, usize> {
+        let count = |topic: &Topic| (topic.name.clone(), topic.claims.len());
+        self.topics.iter().map(count).collect()
     }
 
     pub(super) fn empty_plan(&self) -> Plan {
@@ -162,7 +161,7 @@ impl Roster {
 fn sorted_topics(subscribers: HashMap<StrBytes, Vec<usize>>, metadata: &Metadata) -> Vec<Topic> {
     let topics = subscribers.into_iter().map(|(name, subscribers)| {
         let name = TopicName::new(&name);
-        let count = usize::try_from(partition_count(metadata, &name)).unwrap_or(0);
+        let count = partition_count(metadata, &name);
         Topic {
             name,
             subscribers,

@@ -9,7 +9,7 @@ use super::balance::{self, Pool, Stake};
 use super::roster::{Plan, Roster};
 
 /// A partition, as the indexes of its topic and of itself.
-type Slot = (usize, usize);
+type Place = (usize, usize);
 
 pub(super) fn assign(roster: &Roster) -> Plan {
     let mut topics_by_subscribers: BTreeMap<&[usize], Vec<usize>> = BTreeMap::new();
@@ -37,20 +37,20 @@ pub(super) fn assign(roster: &Roster) -> Plan {
 /// The partitions of one pool.
 struct Content {
     /// Each with the rank, among the pool's subscribers, of the member that holds it.
-    slots: Vec<(Slot, Option<usize>)>,
+    places: Vec<(Place, Option<usize>)>,
 }
 
 impl Content {
     fn gather(roster: &Roster, subscribers: &[usize], topics: &[usize]) -> Self {
-        let mut slots = Vec::new();
+        let mut places = Vec::new();
         for &topic in topics {
             for (index, claim) in roster.topics[topic].claims.iter().enumerate() {
                 let owner = claim.owner();
                 let rank = owner.and_then(|member| subscribers.binary_search(&member).ok());
-                slots.push(((topic, index), rank));
+                places.push(((topic, index), rank));
             }
         }
-        Self { slots }
+        Self { places }
     }
 
     fn to_pool(&self, subscribers: &[usize]) -> Pool {
@@ -60,11 +60,11 @@ impl Content {
             quota: 0,
         });
         let mut stakes: Vec<_> = stakes.collect();
-        for rank in self.slots.iter().filter_map(|(_, rank)| *rank) {
+        for rank in self.places.iter().filter_map(|(_, rank)| *rank) {
             stakes[rank].held += 1;
         }
         Pool {
-            size: self.slots.len(),
+            size: self.places.len(),
             stakes,
         }
     }
@@ -74,10 +74,10 @@ impl Content {
     fn hand_out(self, pool: &Pool, plan: &mut Plan) {
         // A member keeps a partition each time its credit reaches what it holds, which happens
         // exactly `quota` times, evenly spaced. Members start out of phase with each other.
-        let stakes = pool.stakes.iter();
-        let mut credits: Vec<_> = stakes.map(|s| s.member % s.held.max(1)).collect();
+        let phase = |stake: &Stake| stake.member % stake.held.max(1);
+        let mut credits: Vec<_> = pool.stakes.iter().map(phase).collect();
         let mut loose = Vec::new();
-        for ((topic, index), rank) in self.slots {
+        for ((topic, index), rank) in self.places {
             if let Some(rank) = rank {
                 let stake = &pool.stakes[rank];
                 credits[rank] += stake.quota.min(stake.held);
@@ -91,7 +91,8 @@ impl Content {
         }
 
         let short = pool.stakes.iter().filter(|stake| stake.quota > stake.held);
-        let mut takers: VecDeque<_> = short.map(|s| (s.member, s.quota - s.held)).collect();
+        let wants = short.map(|stake| (stake.member, stake.quota - stake.held));
+        let mut takers: VecDeque<_> = wants.collect();
         let mut loose = loose.into_iter();
         while let Some(((member, wanted), (topic, index))) = takers.pop_front().zip(loose.next()) {
             plan[topic][index] = Some(member);

@@ -88,18 +88,22 @@ impl Classic {
         }
     }
 
+    fn generation_id(&self) -> Option<i32> {
+        self.generation.as_ref().map(|generation| generation.id)
+    }
+
     fn is_cooperative(&self) -> bool {
         let generation = self.generation.as_ref();
         generation.is_some_and(|generation| generation.strategy.is_cooperative)
     }
 
     fn send_heartbeat(&self, cx: &mut Context, now: Instant) {
-        let Some(generation) = &self.generation else {
+        let Some(generation) = self.generation_id() else {
             return;
         };
         let request = HeartbeatRequest::default()
             .with_group_id(cx.settings.wire_group_id())
-            .with_generation_id(generation.id)
+            .with_generation_id(generation)
             .with_member_id(self.member_id.clone())
             .with_group_instance_id(cx.settings.wire_instance_id());
         let ticket = cx.out.send(Request::Heartbeat(request));

@@ -12,7 +12,7 @@ use super::leader::Assigning;
 use super::{Classic, Generation, State};
 use crate::context::{Context, Exit};
 use crate::settings::text;
-use crate::wire::{self, LastAssignment, NO_GENERATION, Offer};
+use crate::wire::{self, Assignment, LastAssignment, NO_GENERATION, Offer};
 use crate::{Event, Reply, Request, Standing, refusals};
 
 const PROTOCOL_TYPE: &str = "consumer";
@@ -50,12 +50,13 @@ impl Classic {
             let message = "partition.assignment.strategy is empty; name at least one assignor";
             return Err(Failure::new(Kind::Config, message));
         }
+        // Even if its sync failed: Java before 3.4 voids every claim of an older generation.
+        let generation = self.generation_id().unwrap_or(NO_GENERATION);
         let offer = Offer {
             topics: self.topics.own(),
             rack: cx.settings.wire_rack(),
             held: cx.holdings.held(),
-            // Even if its sync failed: Java before 3.4 voids every claim of an older generation.
-            generation: self.generation.as_ref().map_or(NO_GENERATION, |g| g.id),
+            generation,
             last_assignment: self.last_assignment.as_ref(),
         };
         let mut protocols = Vec::new();
@@ -141,10 +142,7 @@ impl Classic {
         match assigning.advance(cx, &mut self.topics, now) {
             None => {}
             Some(Ok(assignments)) => self.send_sync(cx, assignments, now),
-            Some(Err(failure)) => {
-                self.abandon_sync(cx);
-                self.report(cx, failure, now);
-            }
+            Some(Err(failure)) => self.fail_round(cx, failure, now),
         }
     }
 
@@ -180,38 +178,30 @@ impl Classic {
             Reply::Sync(response) => Ok(response.assignment),
             _ => Err(refusals::malformed("another reply than SyncGroup's")),
         });
-        let must_rejoin = bytes.clone().is_ok_and(wire::asks_to_rejoin);
-        match bytes.map(wire::read_assignment) {
-            Ok(Ok(assigned)) => {
+        match bytes.map(Assignment::read) {
+            Ok(Ok(assignment)) => {
                 self.joins.on_success();
                 cx.heartbeats.renew(sent);
                 cx.heartbeats.restart(now);
-                self.take_up(cx, assigned, now);
-                if must_rejoin {
+                self.take_up(cx, assignment.partitions, now);
+                if assignment.must_rejoin {
                     self.state = State::RETRY;
                 }
-                Ok(())
             }
-            Ok(Err(cause)) => {
-                let message = "the assignment from the group's leader is malformed; check the \
-                               leader's client and its assignor";
-                let failure = Failure::new(Kind::Protocol, message).caused_by(cause);
-                self.abandon_sync(cx);
-                self.report(cx, failure, now);
-                Ok(())
-            }
+            Ok(Err(cause)) => self.fail_round(cx, refusals::malformed_assignment(cause), now),
             Err(failure) => {
                 self.abandon_sync(cx);
                 if failure.code() == Some(Code::RebalanceInProgress) {
                     self.state = State::REJOIN;
                 }
-                self.on_failure(cx, failure, now)
+                return self.on_failure(cx, failure, now);
             }
         }
+        Ok(())
     }
 
     fn take_up(&mut self, cx: &mut Context, mut assigned: BTreeSet<TopicPartition>, now: Instant) {
-        let Some(generation) = self.generation.as_ref().map(|generation| generation.id) else {
+        let Some(generation) = self.generation_id() else {
             return;
         };
         self.state = State::Stable { since: now };
@@ -246,9 +236,15 @@ impl Classic {
             cx.holdings.lose_all(cause, &mut cx.out);
         }
         // The coordinator now takes commits under this generation only.
-        if let (Some(generation), Standing::Member(_)) = (&self.generation, &cx.standing) {
-            cx.admit(&self.member_id, generation.id);
+        if let (Some(generation), Standing::Member(_)) = (self.generation_id(), &cx.standing) {
+            cx.admit(&self.member_id, generation);
         }
+    }
+
+    /// The round has no assignment that this member could use.
+    fn fail_round(&mut self, cx: &mut Context, failure: Failure, now: Instant) {
+        self.abandon_sync(cx);
+        self.report(cx, failure, now);
     }
 
     fn on_failure(&mut self, cx: &mut Context, failure: Failure, now: Instant) -> Result<(), Exit> {

@@ -16,7 +16,7 @@ pub(super) struct Topics {
     matcher: Matcher,
     own_have_changed: bool,
     /// As leader, every member's topics, with the partition counts that were assigned.
-    led: BTreeMap<TopicName, i32>,
+    led: BTreeMap<TopicName, usize>,
     led_have_changed: bool,
     /// Whether the last assignment named a topic that is not one of `own`.
     was_misassigned: bool,
@@ -62,7 +62,7 @@ impl Topics {
 
     /// Watches these for the whole group: nobody else would notice partitions added to a topic
     /// that only a follower reads.
-    pub(super) fn lead(&mut self, cx: &mut Context, counts: BTreeMap<TopicName, i32>) {
+    pub(super) fn lead(&mut self, cx: &mut Context, counts: BTreeMap<TopicName, usize>) {
         self.led = counts;
         self.watch(cx);
         self.compare_led(cx);

@@ -132,9 +132,7 @@ impl Target {
             let is_wanted = match &cx.subscription {
                 Subscription::Topics(topics) => topics.contains(name),
                 // The broker's reading of the pattern counts, but it does not skip these.
-                Subscription::Pattern(pattern) => {
-                    !topic.is_some_and(|topic| topic.internal && pattern.excludes_internal)
-                }
+                Subscription::Pattern(pattern) => !topic.is_some_and(|it| pattern.excludes(it)),
             };
             if !is_wanted {
                 continue;
