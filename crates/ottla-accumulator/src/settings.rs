@@ -1,3 +1,5 @@
+//! What the application has chosen.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

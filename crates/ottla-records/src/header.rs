@@ -10,9 +10,13 @@ pub const HEADER_LEN: usize = 61;
 
 /// The base offset and the length itself are not counted in a batch's length.
 const UNCOUNTED: usize = 12;
+const LENGTH_AT: usize = 8;
 const MAGIC_AT: usize = 16;
 const CRC_AT: usize = 17;
 const CHECKED_FROM: usize = 21;
+
+/// The message format, which Kafka calls the magic byte.
+const MAGIC: u8 = 2;
 
 const CODEC_BITS: u16 = 0b111;
 const LOG_APPEND_TIME: u16 = 1 << 3;
@@ -37,6 +41,15 @@ impl Stamp {
         epoch: -1,
         sequence: -1,
     };
+
+    /// The stamp that starts an epoch, unless a broker has given -1 for no id or no epoch.
+    pub fn first(producer_id: i64, epoch: i16) -> Option<Self> {
+        (producer_id >= 0 && epoch >= 0).then_some(Self {
+            producer_id,
+            epoch,
+            sequence: 0,
+        })
+    }
 
     /// The stamp of the batch that follows `records` records. Sequences wrap from `i32::MAX` to 0.
     pub fn advanced(self, records: u32) -> Self {
@@ -79,11 +92,11 @@ impl Header {
     pub fn whole_batch_len(bytes: &[u8]) -> Result<Option<usize>, Error> {
         match bytes.get(MAGIC_AT) {
             None => return Ok(None),
-            Some(2) => {}
+            Some(&MAGIC) => {}
             Some(&old @ (0 | 1)) => return Err(Error::OldFormat(old)),
             Some(_) => return Err(Error::Malformed("its message format is unknown")),
         }
-        match usize::try_from((&bytes[8..]).get_i32()) {
+        match usize::try_from((&bytes[LENGTH_AT..]).get_i32()) {
             Ok(len) if len + UNCOUNTED >= HEADER_LEN => {
                 Ok(Some(len + UNCOUNTED).filter(|len| *len <= bytes.len()))
             }
@@ -100,7 +113,7 @@ impl Header {
         };
         let mut fields = &bytes[..HEADER_LEN];
         let base_offset = fields.get_i64();
-        fields.advance(4);
+        fields.advance(UNCOUNTED - LENGTH_AT);
         let leader_epoch = fields.get_i32();
         fields.advance(CHECKED_FROM - MAGIC_AT);
         let attributes = fields.get_u16();
@@ -158,7 +171,7 @@ impl Header {
         fields.put_i64(self.base_offset);
         fields.put_u32((HEADER_LEN - UNCOUNTED + body.len()) as u32);
         fields.put_i32(self.leader_epoch);
-        fields.put_u8(2);
+        fields.put_u8(MAGIC);
         fields.put_u32(0);
         fields.put_u16(attributes);
         fields.put_i32(self.last_offset_delta);

@@ -4,6 +4,11 @@ use std::ops::Range;
 
 use crate::{Error, Header, RecordHeader, varint};
 
+/// One byte each for the length, the attributes, the two deltas, the key, the value and the headers.
+const MIN_RECORD_LEN: usize = 7;
+/// An end that no buffer reaches.
+const NULL_END: u32 = u32::MAX;
+
 /// Walks through one uncompressed body. It holds positions only, so it can rest between polls.
 #[derive(Debug, Clone, Copy)]
 pub struct Indexer {
@@ -31,7 +36,7 @@ pub struct Entry {
     end: u32,
 }
 
-/// A key or a value. A null has an end that no buffer reaches.
+/// A key or a value. A null ends at [`NULL_END`].
 #[derive(Debug, Clone, Copy)]
 struct Span {
     start: u32,
@@ -69,8 +74,7 @@ impl Indexer {
     /// How many more records there can be, given both the count and the bytes that are left.
     #[inline]
     pub fn most_remaining(&self) -> usize {
-        let smallest_record = 7;
-        (self.remaining as usize).min(self.end.saturating_sub(self.at) / smallest_record)
+        (self.remaining as usize).min(self.end.saturating_sub(self.at) / MIN_RECORD_LEN)
     }
 
     /// Checks the next record. After an error the indexer has not moved.
@@ -150,7 +154,7 @@ impl Span {
         let len = varint::get(record, at)?;
         let start = *at as u32;
         if len < 0 {
-            let end = u32::MAX;
+            let end = NULL_END;
             return Some(Self { start, end });
         }
         if len as u64 > (record.len() - *at) as u64 {
@@ -167,14 +171,12 @@ impl Span {
     }
 
     fn moved_back(self, distance: u32) -> Self {
-        Self {
-            start: self.start - distance,
-            end: if self.end == u32::MAX {
-                self.end
-            } else {
-                self.end - distance
-            },
-        }
+        let start = self.start - distance;
+        let end = match self.end {
+            NULL_END => NULL_END,
+            end => end - distance,
+        };
+        Self { start, end }
     }
 }
 

@@ -142,9 +142,8 @@ impl Dispatcher {
     pub(super) fn unschedule_moved(&mut self) {
         for (id, broker) in &mut self.brokers {
             let stands_here = |lane: &LaneId| {
-                self.partitions
-                    .get(lane)
-                    .is_some_and(|p| p.queued_at == Some(*id))
+                let partition = self.partitions.get(lane);
+                partition.is_some_and(|partition| partition.queued_at == Some(*id))
             };
             broker.queue.retain(stands_here);
         }

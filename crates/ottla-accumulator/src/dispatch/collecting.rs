@@ -46,7 +46,7 @@ impl Dispatcher {
     /// Takes over a lane's full batches, and with `close` its open one.
     pub(super) fn collect(&mut self, lane: LaneId, close: bool) {
         let (Some(partition), Some(topic)) =
-            (self.partitions.get_mut(&lane), self.topics.get(&lane.0))
+            (self.partitions.get_mut(&lane), self.topics.get(&lane.topic))
         else {
             return;
         };
@@ -114,7 +114,7 @@ impl Dispatcher {
 
     fn meet(&mut self, lane: &Arc<Lane>, now: Instant) {
         self.need_identity();
-        if let Some(topic) = self.topics.get_mut(&lane.id.0) {
+        if let Some(topic) = self.topics.get_mut(&lane.id.topic) {
             topic.last_used = now;
         }
         self.partitions.entry(lane.id).or_insert_with(|| {

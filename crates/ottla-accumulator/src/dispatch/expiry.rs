@@ -61,7 +61,7 @@ impl Dispatcher {
 
     /// The best account of why a partition's records are not moving.
     pub(super) fn trouble_of(&self, lane: LaneId) -> Option<Failure> {
-        let (partition, topic) = (self.partitions.get(&lane)?, self.topics.get(&lane.0)?);
+        let (partition, topic) = (self.partitions.get(&lane)?, self.topics.get(&lane.topic)?);
         let Some(leader) = partition.leader else {
             let message = format!("{} has no leader", partition.lane.place);
             let leaderless = || Failure::refused(Code::LeaderNotAvailable, message);

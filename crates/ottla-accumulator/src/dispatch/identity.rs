@@ -117,16 +117,12 @@ impl Identity {
 }
 
 pub(crate) fn read_identity(response: &InitProducerIdResponse) -> Result<Stamp, Failure> {
-    let is_valid = response.producer_id.0 >= 0 && response.producer_epoch >= 0;
-    let invalid = (!is_valid).then_some(Code::UnknownServerError);
-    if let Some(code) = Code::try_from_code(response.error_code).or(invalid) {
-        return Err(Failure::refused(code, "the broker gave no producer id"));
+    let refused = |code| Failure::refused(code, "the broker gave no producer id");
+    if let Some(code) = Code::try_from_code(response.error_code) {
+        return Err(refused(code));
     }
-    Ok(Stamp {
-        producer_id: response.producer_id.0,
-        epoch: response.producer_epoch,
-        sequence: 0,
-    })
+    Stamp::first(response.producer_id.0, response.producer_epoch)
+        .ok_or_else(|| refused(Code::UnknownServerError))
 }
 
 /// Adds the way out to a broker's refusal of idempotence. A broker that is out of reach, or that

@@ -146,11 +146,8 @@ impl Dispatcher {
 
     /// Whether every record has its outcome, and no transaction is on its way to one.
     pub fn is_idle(&self) -> bool {
-        self.intake.is_drained()
-            && self
-                .transactions
-                .as_ref()
-                .is_none_or(Transactions::is_at_rest)
+        let transactions = self.transactions.as_ref();
+        self.intake.is_drained() && transactions.is_none_or(Transactions::is_at_rest)
     }
 
     /// Takes in the reply to [`Output::InitProducerId`].

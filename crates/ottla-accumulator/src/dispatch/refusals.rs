@@ -24,10 +24,8 @@ impl Dispatcher {
         now: Instant,
     ) {
         let mut message = self.describe(code, sent, place, now);
-        if let Some(detail) = answer
-            .error_message
-            .as_ref()
-            .filter(|detail| !detail.is_empty())
+        if let Some(detail) = &answer.error_message
+            && !detail.is_empty()
         {
             message = format!("{message}: {detail}");
         }
@@ -124,7 +122,7 @@ impl Dispatcher {
     fn split(&mut self, sent: Sent, failure: &Failure) {
         let (Some(partition), Some(topic)) = (
             self.partitions.get_mut(&sent.lane),
-            self.topics.get(&sent.lane.0),
+            self.topics.get(&sent.lane.topic),
         ) else {
             return;
         };

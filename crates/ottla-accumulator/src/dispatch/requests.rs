@@ -98,12 +98,14 @@ impl Dispatcher {
             return false;
         }
         let is_stamped = match &mut self.transactions {
-            Some(open) => {
-                open.admits(&partition.lane.place) && partition.stamp(index, |_| open.first_stamp())
+            Some(transactions) => {
+                transactions.admits(&partition.lane.place)
+                    && partition.stamp(index, |_| Some(transactions.first_stamp()))
             }
-            None => {
-                !is_idempotent || partition.stamp(index, |spent| self.identity.other_than(spent))
+            None if is_idempotent => {
+                partition.stamp(index, |spent| self.identity.other_than(spent))
             }
+            None => true,
         };
         if is_stamped {
             load.room = load.room.saturating_sub(overhead + len);

@@ -39,7 +39,7 @@ impl Dispatcher {
     /// Takes in the end of a refresh, or a leader hint.
     pub fn on_metadata(&mut self, metadata: Arc<Metadata>, now: Instant) {
         self.metadata = metadata;
-        for topic in self.topics.values_mut() {
+        for topic in self.topics.values() {
             topic.lanes.update(&self.metadata);
         }
         self.intake.budget.wake_waiters();
@@ -54,9 +54,9 @@ impl Dispatcher {
         self.unschedule_moved();
         self.review_all(now);
         self.update_creatable();
-        self.topics
-            .values_mut()
-            .for_each(|topic| topic.is_awaited = false);
+        for topic in self.topics.values_mut() {
+            topic.is_awaited = false;
+        }
         if self.has_leaderless() {
             self.check_topics_by(now + LEADERLESS_RECHECK);
         }
@@ -101,7 +101,7 @@ impl Dispatcher {
 
     /// The setting as far as it is known. It is read for the next refusal's sake.
     pub(super) fn min_insync_replicas(&mut self, lane: LaneId, now: Instant) -> Option<&str> {
-        let topic = self.topics.get_mut(&lane.0)?;
+        let topic = self.topics.get_mut(&lane.topic)?;
         let setting = &mut topic.min_insync_replicas;
         if setting
             .asked_at
@@ -167,13 +167,12 @@ impl Dispatcher {
         // A transactional producer could not start such a partition's sequence again by itself.
         let may_forget = self.transactions.is_none();
         self.topics.retain(|_, topic| {
-            !(may_forget
-                && after(topic.last_used, max_idle) <= now
-                && self.intake.forget_unused(&topic.lanes))
+            let is_old = may_forget && after(topic.last_used, max_idle) <= now;
+            !(is_old && self.intake.forget_unused(&topic.lanes))
         });
         if self.topics.len() < known {
             self.partitions
-                .retain(|(topic, _), _| self.topics.contains_key(topic));
+                .retain(|lane, _| self.topics.contains_key(&lane.topic));
             // Should the topic come back, its sequences start at 0 again.
             self.identity.advance();
         }

@@ -6,7 +6,7 @@ use ottla_protocol::Failure;
 
 use super::partition::Partition;
 use super::{Dispatcher, Output};
-use crate::transaction::{Batches, Effect};
+use crate::transaction::{Batches, Effect, Transactions};
 use crate::{GroupOffsets, TransactionReply};
 
 impl Dispatcher {
@@ -23,7 +23,7 @@ impl Dispatcher {
     pub fn may_begin(&self) -> Result<bool, Failure> {
         self.transactions
             .as_ref()
-            .map_or(Ok(false), |open| open.is_ready())
+            .map_or(Ok(false), Transactions::is_ready)
     }
 
     /// The latest reason why the coordinator has not done what was asked.

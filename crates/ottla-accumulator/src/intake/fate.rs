@@ -9,9 +9,9 @@ use std::task::{Context, Poll, Waker};
 use ottla_memory::lock;
 use ottla_protocol::Failure;
 
-use super::Lane;
 use super::ledger::Failed;
 use super::spares::FateRef;
+use super::{Lane, LaneId};
 
 /// Where a record is in the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,7 +77,7 @@ pub struct Receipt {
 impl Fate {
     pub(super) fn new(id: u64, lane: Arc<Lane>) -> Self {
         lane.backlog.fetch_add(1, Ordering::Relaxed);
-        let (topic, partition) = lane.id;
+        let LaneId { topic, partition } = lane.id;
         Self {
             id,
             shelf: (topic as u8).wrapping_mul(37).wrapping_add(partition as u8),

@@ -44,7 +44,7 @@ impl Intake {
         if self.is_full() {
             troubles.push(self.why_full());
         }
-        troubles.extend(self.topics_in_use().filter_map(|topic| topic.refusal()));
+        troubles.extend(self.topics().iter().filter_map(|topic| topic.refusal()));
         let inbox = lock(&self.inbox);
         let busy = inbox.unresolved.values().map(|fate| &fate.lane);
         let busy: BTreeMap<_, _> = busy.map(|lane| (lane.id, lane.clone())).collect();

@@ -27,11 +27,16 @@ const PREFETCH_DISTANCE: usize = 256;
 const MOST_PREFETCHED: usize = 2048;
 const CACHE_LINE: usize = 64;
 
-/// A lane's place among all of a producer's: its topic's number and its partition.
-pub(crate) type LaneId = (u64, i32);
-
 /// Later than any batch.
 const NONE_OVERDUE: u64 = u64::MAX;
+
+/// A lane's place among all of a producer's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LaneId {
+    /// The number that the intake gave its topic.
+    pub(crate) topic: u64,
+    pub(crate) partition: i32,
+}
 
 /// The way into one partition. It has a cache line to itself, so that senders on neighbouring
 /// partitions do not slow each other.
@@ -93,14 +98,15 @@ pub(super) struct Limits {
 }
 
 impl Lane {
-    pub(super) fn new(id: LaneId, place: TopicPartition) -> Self {
+    pub(super) fn new(topic: u64, place: TopicPartition) -> Self {
+        let partition = place.partition;
         Self {
             batches: BriefLock::default(),
             turn: AtomicU32::new(0),
             backlog: AtomicU32::new(0),
             overdue: AtomicU64::new(NONE_OVERDUE),
             has_leader: AtomicBool::new(false),
-            id,
+            id: LaneId { topic, partition },
             place,
             trouble: Mutex::default(),
         }
@@ -161,20 +167,15 @@ impl Lane {
 
     /// The length of the open batch's body.
     pub(crate) fn open_len(&self) -> usize {
-        self.batches
-            .lock()
-            .open
-            .as_ref()
-            .map_or(0, |open| open.body.len())
+        let batches = self.batches.lock();
+        batches.open.as_ref().map_or(0, |open| open.body.len())
     }
 
     /// Sends sticky senders elsewhere, because this open batch is ready to leave and may be stuck.
     pub(crate) fn mark_overdue(&self, batch: u64) {
         let batches = self.batches.lock();
-        if batches
-            .open
-            .as_ref()
-            .is_some_and(|open| open.fate.id == batch)
+        if let Some(open) = &batches.open
+            && open.fate.id == batch
         {
             self.overdue.store(batch, Ordering::Relaxed);
             self.turn.fetch_add(1, Ordering::Relaxed);

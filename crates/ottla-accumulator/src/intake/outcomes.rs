@@ -53,12 +53,6 @@ impl Intake {
         lock(&self.ledger).summary()
     }
 
-    /// A size that no record can exceed. With its framing, a somewhat smaller one is refused too.
-    pub fn max_record_bytes(&self) -> usize {
-        let settings = &self.settings;
-        settings.max_request_size.min(settings.buffer_memory)
-    }
-
     /// Lists the failed records that no receipt has reported, and forgets them.
     pub fn take_failures(&self) -> Vec<FailedRecords> {
         lock(&self.ledger).take()
@@ -113,7 +107,7 @@ impl Intake {
     fn note_failure(&self, failure: &Failure, count: usize) {
         let mut meters = self.meters();
         meters.add(Quantity::Failed, count);
-        let now = meters.now();
+        let now = meters.now().unwrap_or_else(Instant::now);
         drop(meters);
         let told = match failure.outcome() {
             Some(Outcome::Unknown) => "may not have been written",
@@ -122,10 +116,7 @@ impl Intake {
         if failure.kind() == Kind::Aborted {
             // The application has asked for that, or hears of it from its commit.
             tracing::debug!("{count} records {told}: {failure}");
-        } else if let Some(others) = self
-            .failure_warnings
-            .permit(now.unwrap_or_else(Instant::now))
-        {
+        } else if let Some(others) = self.failure_warnings.permit(now) {
             tracing::warn!("{count} records {told}: {failure}{others}");
         }
     }

@@ -46,6 +46,12 @@ impl Intake {
         &self.budget
     }
 
+    /// A size that no record can exceed. With its framing, a somewhat smaller one is refused too.
+    pub fn max_record_bytes(&self) -> usize {
+        let settings = &self.settings;
+        settings.max_request_size.min(settings.buffer_memory)
+    }
+
     /// Claims `bytes` for a send that began at `since`.
     pub fn claim(&self, since: Instant, bytes: usize) -> Claim<'_> {
         let mut claims = lock(&self.claims);
@@ -61,11 +67,9 @@ impl Intake {
 
     /// Why a sender cannot have room, naming the partition that holds the most.
     pub fn why_full(&self) -> Failure {
-        let limit = match self.settings.max_buffered_records {
-            Some(most) if self.buffered_records.load(Ordering::Relaxed) >= most => {
-                format!("queue.buffering.max.messages ({most})")
-            }
-            _ => format!("buffer.memory ({} bytes)", self.budget.limit()),
+        let limit = match self.record_limit_reached() {
+            Some(most) => format!("queue.buffering.max.messages ({most})"),
+            None => format!("buffer.memory ({} bytes)", self.budget.limit()),
         };
         let Some((lane, records)) = lock(&self.inbox).hoarder() else {
             return Failure::new(Kind::BufferFull, format!("{limit} is used up"));
@@ -81,13 +85,9 @@ impl Intake {
 
     /// Whether a sender waits for room, or the next one may have to.
     pub(super) fn is_full(&self) -> bool {
-        let is_counted_full = |most| self.buffered_records.load(Ordering::Relaxed) >= most;
         !lock(&self.claims).bytes.is_empty()
             || self.budget.room() < self.budget.limit() / NEARLY_FULL_FRACTION
-            || self
-                .settings
-                .max_buffered_records
-                .is_some_and(is_counted_full)
+            || self.record_limit_reached().is_some()
     }
 
     /// The bytes that a send which began at `since` may take.
@@ -125,6 +125,11 @@ impl Intake {
             self.budget.wake_waiters();
         }
     }
+
+    fn record_limit_reached(&self) -> Option<usize> {
+        let most = self.settings.max_buffered_records?;
+        (self.buffered_records.load(Ordering::Relaxed) >= most).then_some(most)
+    }
 }
 
 impl Claim<'_> {
@@ -149,11 +154,8 @@ impl Drop for Claim<'_> {
 impl Inbox {
     fn hoarder(&mut self) -> Option<(Arc<Lane>, u64)> {
         let as_of = (self.next_batch, self.unresolved.len());
-        if self
-            .hoarder
-            .as_ref()
-            .is_none_or(|known| known.as_of != as_of)
-        {
+        self.hoarder.take_if(|known| known.as_of != as_of);
+        if self.hoarder.is_none() {
             let mut backlogs: BTreeMap<LaneId, (&Arc<Lane>, u64)> = BTreeMap::new();
             for fate in self.unresolved.values() {
                 let (_, records) = backlogs.entry(fate.lane.id).or_insert((&fate.lane, 0));

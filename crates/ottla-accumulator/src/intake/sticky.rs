@@ -57,10 +57,8 @@ impl Sticky {
         let turn = topic
             .lane(partition)
             .map_or(0, |lane| lane.turn.load(Ordering::Relaxed));
-        self.0.store(
-            u64::from(partition) << 32 | u64::from(turn),
-            Ordering::Relaxed,
-        );
+        let packed = u64::from(partition) << 32 | u64::from(turn);
+        self.0.store(packed, Ordering::Relaxed);
         partition
     }
 }

@@ -133,8 +133,7 @@ impl TopicLanes {
         let leaders = topic.map_or(&[][..], |topic| &topic.leaders);
         for partition in self.lanes.count() as i32..leaders.len() as i32 {
             let place = TopicPartition::new(self.name.clone(), partition);
-            let lane = Lane::new((self.id, partition), place);
-            self.lanes.push(Arc::new(lane));
+            self.lanes.push(Arc::new(Lane::new(self.id, place)));
         }
         for ((_, lane), leader) in self.lanes.iter().zip(leaders) {
             let is_live = leader

@@ -205,8 +205,8 @@ impl Transactions {
         is_enrolled
     }
 
-    pub(crate) fn first_stamp(&self) -> Option<Stamp> {
-        Some(self.signature.stamp)
+    pub(crate) fn first_stamp(&self) -> Stamp {
+        self.signature.stamp
     }
 
     pub(crate) fn enclose(&mut self, request: &mut Produce) {

@@ -140,12 +140,8 @@ impl Transactions {
     /// Under KIP-890 the reply names the next epoch, and a new producer id when epochs run out.
     fn on_ended(&mut self, response: Option<&EndTxnResponse>) {
         if self.signature.is_v2 {
-            match response.filter(|next| next.producer_id.0 >= 0 && next.producer_epoch >= 0) {
-                Some(next) => self.adopt(Stamp {
-                    producer_id: next.producer_id.0,
-                    epoch: next.producer_epoch,
-                    sequence: 0,
-                }),
+            match response.and_then(|next| Stamp::first(next.producer_id.0, next.producer_epoch)) {
+                Some(next) => self.adopt(next),
                 None => self.renewal = Renewal::Required,
             }
         }

@@ -120,15 +120,11 @@ impl Transactions {
         if !self.signature.is_v2 && !self.current.is_group_enrolled {
             return (Ask::AddOffsets, self.signature.add_offsets(&group_id));
         }
-        let partitions = group.offsets.len();
-        let request = self.signature.commit_offsets(group);
-        (
-            Ask::CommitOffsets {
-                group_id,
-                partitions,
-            },
-            request,
-        )
+        let ask = Ask::CommitOffsets {
+            group_id,
+            partitions: group.offsets.len(),
+        };
+        (ask, self.signature.commit_offsets(group))
     }
 }
 

@@ -12,7 +12,7 @@ use super::lane::Limits;
 use super::{Blocked, Intake, Receipt, TopicLanes};
 use crate::Settings;
 
-/// How a group's records fall into batches.
+/// How the records fall into batches.
 struct Plan {
     /// For each partition, the sizes of the records that are still to be appended, last first.
     lens: BTreeMap<u32, Vec<usize>>,
