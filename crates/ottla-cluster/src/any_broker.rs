@@ -11,6 +11,12 @@ use crate::Cluster;
 /// How long a broker has to answer before the next is asked as well.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(500);
 
+/// A way to a broker.
+enum Route {
+    Open(Connection),
+    ToDial(Peer),
+}
+
 impl Cluster {
     /// Asks the broker that answered last and, if it fails or is slow, the other known brokers and
     /// then the seeds (KIP-899). So the request must be harmless to repeat.
@@ -32,18 +38,18 @@ impl Cluster {
         }
 
         let peers = self.candidates(current.as_ref().map(Connection::peer));
-        let routes = current
-            .map(Ok)
-            .into_iter()
-            .chain(peers.into_iter().map(Err));
+        let others = peers.into_iter().map(Route::ToDial);
+        let routes = current.map(Route::Open).into_iter().chain(others);
         // Few attempts ever start, and a copy for each would cost brokers times topics.
         let request = Arc::new(request);
         let attempts = routes.map(|route| {
             let (cluster, request) = (self.clone(), request.clone());
             async move {
                 let connection = match route {
-                    Ok(connection) => connection,
-                    Err(peer) => Connection::open(&peer, cluster.connection_options()).await?,
+                    Route::Open(connection) => connection,
+                    Route::ToDial(peer) => {
+                        Connection::open(&peer, cluster.connection_options()).await?
+                    }
                 };
                 let request = Arc::unwrap_or_clone(request);
                 Ok((connection.call(request).await?, connection))

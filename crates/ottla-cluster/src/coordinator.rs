@@ -115,15 +115,11 @@ impl Whereabouts {
             .with_coordinator_keys(vec![self.key.clone()]);
         let response = self.cluster.ask_any(request.into()).await?;
 
-        let message = match self.kind {
-            CoordinatorKind::Group => format!("cannot find the coordinator of group {}", self.key),
-            CoordinatorKind::Transaction => {
-                format!(
-                    "cannot find the coordinator of transactional id {}",
-                    self.key
-                )
-            }
+        let owner = match self.kind {
+            CoordinatorKind::Group => "group",
+            CoordinatorKind::Transaction => "transactional id",
         };
+        let message = format!("cannot find the coordinator of {owner} {}", self.key);
         let missing = || Failure::new(Kind::Protocol, format!("{message}: the reply names none"));
         let found = response.coordinators.first().ok_or_else(missing)?;
         if let Some(code) = Code::try_from_code(found.error_code) {

@@ -7,8 +7,8 @@ use ottla_connection::Connection;
 use ottla_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use ottla_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use ottla_protocol::{
-    Code, Failure, Kind, Landmark, Position, Positions, StrBytes, TopicName, TopicPartition,
-    list_offsets, offset_fetch,
+    BrokerId, Code, Failure, Kind, Landmark, Position, Positions, StrBytes, TopicName,
+    TopicPartition, list_offsets, offset_fetch,
 };
 use tokio::time::{sleep, timeout};
 
@@ -41,8 +41,8 @@ impl Cluster {
         };
         timeout(limit, attempts).await.unwrap_or_else(|_| {
             let message = format!("no answer within {limit:?} (default.api.timeout.ms)");
-            Err(Failure::new(Kind::Timeout, message)
-                .after(last.or(self.metadata().failure.clone()).as_ref()))
+            let cause = last.or(self.metadata().failure.clone());
+            Err(Failure::new(Kind::Timeout, message).after(cause.as_ref()))
         })
     }
 
@@ -67,25 +67,10 @@ impl Cluster {
             watch.next().await;
         }
         self.retry(limit, || async {
-            let metadata = self.metadata();
-            let leader = metadata
-                .leader(place)
-                .and_then(|leader| Some((leader.broker?, leader.epoch)));
-            let Some((broker, epoch)) = leader else {
-                self.refresh();
-                let refusal = metadata
-                    .topics
-                    .get(&place.topic)
-                    .and_then(|topic| topic.failure(&place.topic));
-                let leaderless =
-                    || Failure::refused(Code::LeaderNotAvailable, format!("{place} has no leader"));
-                return Err(refusal.unwrap_or_else(leaderless));
-            };
+            let (broker, epoch) = self.leader_of(place).inspect_err(|_| self.refresh())?;
             let request = list_offsets(&[(place.clone(), epoch, landmark)], read_committed);
-            let reply = pool.call(broker, request.into()).await;
-            Positions::listed(reply)
-                .of(place)
-                .inspect_err(|_| self.refresh())
+            let positions = Positions::listed(pool.call(broker, request.into()).await);
+            positions.of(place).inspect_err(|_| self.refresh())
         })
         .await
     }
@@ -94,6 +79,20 @@ impl Cluster {
     pub async fn topic_setting(&self, topic: &TopicName, key: &'static str) -> Option<String> {
         let request = describe(TOPIC_RESOURCE, topic.to_string(), &[key]);
         settings_in(self.ask_any(request.into()).await.ok()?).remove(key)
+    }
+
+    /// A partition's leader and its epoch, or why there is none.
+    fn leader_of(&self, place: &TopicPartition) -> Result<(BrokerId, i32), Failure> {
+        let metadata = self.metadata();
+        if let Some(leader) = metadata.leader(place)
+            && let Some(broker) = leader.broker
+        {
+            return Ok((broker, leader.epoch));
+        }
+        let topic = metadata.topics.get(&place.topic);
+        let refusal = topic.and_then(|topic| topic.failure(&place.topic));
+        let message = format!("{place} has no leader");
+        Err(refusal.unwrap_or_else(|| Failure::refused(Code::LeaderNotAvailable, message)))
     }
 }
 
@@ -123,14 +122,11 @@ impl Coordinator {
 }
 
 fn describe(resource_type: i8, name: String, keys: &[&'static str]) -> DescribeConfigsRequest {
+    let keys = keys.iter().map(|key| StrBytes::from_static_str(key));
     let resource = DescribeConfigsResource::default()
         .with_resource_type(resource_type)
         .with_resource_name(StrBytes::from_string(name))
-        .with_configuration_keys(Some(
-            keys.iter()
-                .map(|key| StrBytes::from_static_str(key))
-                .collect(),
-        ));
+        .with_configuration_keys(Some(keys.collect()));
     DescribeConfigsRequest::default().with_resources(vec![resource])
 }
 

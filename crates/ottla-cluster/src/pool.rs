@@ -153,10 +153,7 @@ impl Pool {
             cluster.refresh();
         }
         dialler.note(cluster, Some(peer.endpoint), opened.as_ref().err().cloned());
-        let open = opened
-            .as_ref()
-            .ok()
-            .map(|connection| (connection.clone(), generation));
+        let open = opened.clone().ok().map(|open| (open, generation));
         lock(&self.0.links).entry(broker).or_default().open = open;
         opened
     }

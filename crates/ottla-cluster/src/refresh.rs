@@ -157,7 +157,6 @@ async fn keep_fresh(cluster: Weak<Shared>, asked: Arc<Notify>) {
     let mut fruitless_rounds = 0;
     while let Some(cluster) = cluster.upgrade().map(Cluster) {
         let max_age = cluster.0.settings.metadata_max_age;
-        let backoff = cluster.0.settings.retry;
         let urgency = cluster.state().urgency;
         let due = match urgency {
             Urgency::Now => now(),
@@ -179,9 +178,6 @@ async fn keep_fresh(cluster: Weak<Shared>, asked: Arc<Notify>) {
             Err(_) => fruitless_rounds.saturating_add(1),
         };
         last_refresh = now();
-        not_before = after(
-            last_refresh,
-            backoff.delay(fruitless_rounds, &mut cluster.state().rng),
-        );
+        not_before = after(last_refresh, cluster.retry_delay(fruitless_rounds));
     }
 }

@@ -1,3 +1,5 @@
+//! gzip, in one member or several.
+
 use std::io::{self, BufReader, Write};
 
 use flate2::Compression;

@@ -67,16 +67,14 @@ impl Codec {
 
     /// Fails if the codec's feature is off.
     pub fn check_enabled(self) -> Result<(), Error> {
-        let enabled = [
-            true,
-            cfg!(feature = "gzip"),
-            cfg!(feature = "snappy"),
-            cfg!(feature = "lz4"),
-            cfg!(any(feature = "zstd", feature = "zstd-rust")),
-        ];
-        enabled[self as usize]
-            .then_some(())
-            .ok_or(Error::Disabled(self))
+        let is_enabled = match self {
+            Self::None => true,
+            Self::Gzip => cfg!(feature = "gzip"),
+            Self::Snappy => cfg!(feature = "snappy"),
+            Self::Lz4 => cfg!(feature = "lz4"),
+            Self::Zstd => cfg!(any(feature = "zstd", feature = "zstd-rust")),
+        };
+        is_enabled.then_some(()).ok_or(Error::Disabled(self))
     }
 
     /// Replaces `output` with the compressed `input`. LZ4 has one speed here, whatever the level.

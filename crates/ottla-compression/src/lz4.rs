@@ -1,3 +1,5 @@
+//! LZ4's frame format.
+
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -7,8 +9,9 @@ use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 use crate::{Error, reserve_within};
 
 const MAGIC: u32 = 0x184D_2204;
-/// The flags of version 1, less those that are read below. A dictionary is not allowed.
-const FIXED_FLAGS: (u8, u8) = (0b1100_0011, 0b0100_0000);
+/// The version, a reserved bit, and the one for a dictionary, which is not allowed.
+const FIXED_FLAGS: u8 = 0b1100_0011;
+const VERSION_1: u8 = 0b0100_0000;
 const INDEPENDENT_BLOCKS: u8 = 1 << 5;
 const BLOCK_CHECKSUMS: u8 = 1 << 4;
 const CONTENT_SIZE: u8 = 1 << 3;
@@ -68,7 +71,7 @@ pub(crate) fn decompress(
 fn read_descriptor(input: &mut &[u8]) -> io::Result<u8> {
     let magic = read_u32(input)?;
     let flags = take(input, 2)?[0];
-    if magic != MAGIC || flags & FIXED_FLAGS.0 != FIXED_FLAGS.1 {
+    if magic != MAGIC || flags & FIXED_FLAGS != VERSION_1 {
         return Err(io::Error::other("it is not an LZ4 frame"));
     }
     skip_if(flags & CONTENT_SIZE, input, 8)?;

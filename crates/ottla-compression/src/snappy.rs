@@ -1,3 +1,5 @@
+//! Snappy, in xerial's framing or raw.
+
 use std::io;
 
 use snap::raw::{Decoder, Encoder, decompress_len, max_compress_len};

@@ -1,3 +1,5 @@
+//! zstd through its C library.
+
 use std::cell::RefCell;
 use std::io;
 

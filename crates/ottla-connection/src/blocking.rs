@@ -1,3 +1,5 @@
+//! Work that would hold up every socket of the thread.
+
 use ottla_protocol::{Failure, Kind};
 
 /// Runs work that reads files or derives keys on tokio's blocking threads, away from the sockets.

@@ -98,11 +98,6 @@ impl Connection {
         !self.calls.is_closed()
     }
 
-    /// Waits until the connection has closed.
-    pub async fn closed(&self) {
-        self.calls.closed().await;
-    }
-
     /// For how much longer a quota makes the broker ignore this connection.
     pub fn throttle(&self) -> Option<Duration> {
         let until = (*lock(&self.shared.throttled_until))?;
@@ -143,9 +138,8 @@ impl Connection {
         let frame = version.and_then(|version| Frame::new(request, version, client_id));
         let reply = self.exchange::<R>(frame);
         async {
-            Ok(reply
-                .await?
-                .expect("only a Produce request goes without a reply"))
+            let response = reply.await?;
+            Ok(response.expect("only a Produce request goes without a reply"))
         }
     }
 
@@ -197,8 +191,7 @@ impl Connection {
             throttle_ms
         };
         let patience = self
-            .shared
-            .options
+            .options()
             .request_timeout
             .saturating_add(frame.parks_for);
         // On a closed connection the call is dropped here, which the receiver sees.
@@ -212,11 +205,8 @@ impl Connection {
 
     fn why_closed(&self) -> Failure {
         self.shared.ended.get().cloned().unwrap_or_else(|| {
-            Failure::new(
-                Kind::Closed,
-                "the runtime that ran the client has shut down",
-            )
-            .unanswered()
+            let message = "the runtime that ran the client has shut down";
+            Failure::new(Kind::Closed, message).unanswered()
         })
     }
 }

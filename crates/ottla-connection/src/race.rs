@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use ottla_protocol::{Code, Failure, Kind};
+use ottla_protocol::{Failure, Kind};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+
+use crate::security::is_refused_login;
 
 /// Starts the attempts one after another: the next as soon as one fails, or after `patience`. Gives
 /// the first success and drops the rest, or else the most telling failure.
@@ -42,8 +44,4 @@ where
 
 fn is_bare(failure: &Failure) -> bool {
     failure.kind() == Kind::Network && !failure.is_unanswered()
-}
-
-fn is_refused_login(failure: &Failure) -> bool {
-    failure.code() == Some(Code::SaslAuthenticationFailed) && !failure.is_retriable()
 }

@@ -109,6 +109,7 @@ impl FrameReader {
         is_expected: impl Fn(i32) -> bool,
     ) -> Result<Option<usize>, ReadError> {
         match self.staging[..] {
+            // An alert or a handshake record, and TLS's major version.
             [0x15 | 0x16, 0x03, ..] => {
                 return Err(ReadError::Foreign(
                     "TLS; set security.protocol to SSL or SASL_SSL",

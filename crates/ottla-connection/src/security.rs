@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use ottla_memory::lock;
-use ottla_protocol::{Failure, Kind, after};
+use ottla_protocol::{Code, Failure, Kind, after};
 
 use crate::{BoxFuture, Connection, Peer, Stream, now};
 
@@ -98,6 +98,11 @@ impl Security {
             Err(failure) => Err(failure),
         }
     }
+}
+
+/// Whether a broker has judged the SASL credentials, and not only limited the rate of logins.
+pub(crate) fn is_refused_login(failure: &Failure) -> bool {
+    failure.code() == Some(Code::SaslAuthenticationFailed) && !failure.is_retriable()
 }
 
 fn is_refusal(failure: &Failure) -> bool {

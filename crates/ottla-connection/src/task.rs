@@ -41,7 +41,7 @@ pub(crate) struct Call {
 }
 
 /// A request that is being written, or awaits its reply.
-struct Exchange {
+struct Sent {
     key: ApiKey,
     correlation_id: i32,
     /// How many bytes the stream will have carried with the last of this request.
@@ -56,7 +56,7 @@ pub(crate) struct Task {
     calls: mpsc::UnboundedReceiver<Call>,
     shared: Arc<Shared>,
     waiting: VecDeque<Call>,
-    in_flight: VecDeque<Exchange>,
+    in_flight: VecDeque<Sent>,
     next_correlation_id: i32,
     unwritten: VecDeque<Bytes>,
     bytes_accepted: u64,
@@ -105,13 +105,13 @@ impl Task {
         self.shared.ended.get_or_init(|| failure.clone());
         self.calls.close();
         drop(self.unwritten);
-        for exchange in self.in_flight {
+        for sent in self.in_flight {
             // A broker acts only on whole frames.
-            let failure = match exchange.ends_at <= self.bytes_written {
+            let failure = match sent.ends_at <= self.bytes_written {
                 true => failure.clone().unanswered(),
                 false => failure.clone(),
             };
-            let _ = (exchange.on_reply)(Err(failure));
+            let _ = (sent.on_reply)(Err(failure));
         }
     }
 
@@ -129,10 +129,8 @@ impl Task {
                 continue;
             }
             let expiry = self.expiry();
-            ready!(
-                self.alarm
-                    .poll_until(cx, earliest([Some(expiry), resumption]))
-            );
+            let deadline = earliest([Some(expiry), resumption]);
+            ready!(self.alarm.poll_until(cx, deadline));
             if now() >= expiry {
                 return Poll::Ready(Err(self.expired()));
             }
@@ -169,7 +167,7 @@ impl Task {
                 return Some(self.quiet_until);
             }
             if let Some(session) = &self.session {
-                let parked = self.in_flight.iter().map(|exchange| exchange.parks_for);
+                let parked = self.in_flight.iter().map(|sent| sent.parks_for);
                 if !session.admits(after(self.last_used, parked.sum())) {
                     return session.renewable_at().filter(|_| self.in_flight.is_empty());
                 }
@@ -191,7 +189,7 @@ impl Task {
             self.bytes_accepted += piece.len() as u64;
             self.unwritten.push_back(piece);
         }
-        self.in_flight.push_back(Exchange {
+        self.in_flight.push_back(Sent {
             key,
             correlation_id,
             ends_at: self.bytes_accepted,
@@ -206,12 +204,12 @@ impl Task {
         while !self.unwritten.is_empty() {
             let pieces = self.unwritten.iter().take(MAX_PIECES);
             let pieces: Vec<_> = pieces.map(|piece| IoSlice::new(piece)).collect();
-            let mut written =
-                match ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, &pieces)) {
-                    Ok(0) => return Poll::Ready(Err(self.broken(io::ErrorKind::WriteZero.into()))),
-                    Ok(written) => written,
-                    Err(error) => return Poll::Ready(Err(self.broken(error))),
-                };
+            let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(cx, &pieces));
+            let mut written = match written {
+                Ok(0) => return Poll::Ready(Err(self.broken(io::ErrorKind::WriteZero.into()))),
+                Ok(written) => written,
+                Err(error) => return Poll::Ready(Err(self.broken(error))),
+            };
             self.bytes_written += written as u64;
             while let Some(piece) = self.unwritten.pop_front_if(|piece| piece.len() <= written) {
                 written -= piece.len();
@@ -227,30 +225,25 @@ impl Task {
     /// Ends the written requests that expect no reply, and says whether there were any.
     fn complete_unanswerable(&mut self) -> bool {
         let before = self.in_flight.len();
-        while let Some(exchange) = self
-            .in_flight
-            .pop_front_if(|next| next.correlation_id == UNWANTED)
-        {
-            let _ = (exchange.on_reply)(Ok(None));
+        let wants_no_reply = |sent: &mut Sent| sent.correlation_id == UNWANTED;
+        while let Some(sent) = self.in_flight.pop_front_if(wants_no_reply) {
+            let _ = (sent.on_reply)(Ok(None));
         }
         self.in_flight.len() < before
     }
 
     fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        let expected = self
-            .in_flight
-            .front()
-            .map(|exchange| exchange.correlation_id);
+        let expected = self.in_flight.front().map(|sent| sent.correlation_id);
         let is_expected = |id| id == UNWANTED || Some(id) == expected;
         let frame = ready!(self.reader.poll_frame(cx, &mut *self.stream, is_expected));
         let frame = frame.map_err(|error| self.shared.unreadable(error, self.progress))?;
         let is_wanted = !frame.starts_with(&UNWANTED.to_be_bytes());
-        if let Some(exchange) = self.in_flight.pop_front_if(|_| is_wanted) {
-            self.progress = match exchange.key {
+        if let Some(sent) = self.in_flight.pop_front_if(|_| is_wanted) {
+            self.progress = match sent.key {
                 ApiKey::ApiVersions => Progress::Greeted,
                 _ => Progress::Served,
             };
-            let throttle_ms = (exchange.on_reply)(Ok(Some(frame)))?;
+            let throttle_ms = (sent.on_reply)(Ok(Some(frame)))?;
             self.last_used = now();
             if let Ok(throttle_ms @ 1..) = u64::try_from(throttle_ms) {
                 self.throttle(Duration::from_millis(throttle_ms));
@@ -271,7 +264,7 @@ impl Task {
     /// When the connection will have waited too long for a reply, or been idle too long.
     fn expiry(&self) -> Instant {
         let options = &self.shared.options;
-        let in_flight = self.in_flight.front().map(|exchange| exchange.deadline);
+        let in_flight = self.in_flight.front().map(|sent| sent.deadline);
         match in_flight.or(self.waiting.front().map(|call| call.deadline)) {
             // Time under a throttle is no sign of a dead broker.
             Some(deadline) => deadline.max(after(self.quiet_until, options.request_timeout)),
@@ -280,14 +273,14 @@ impl Task {
     }
 
     fn expired(&self) -> Failure {
-        let Some(exchange) = self.in_flight.front() else {
+        let Some(sent) = self.in_flight.front() else {
             return self
                 .shared
                 .failure(Kind::Network, "was idle for connections.max.idle.ms");
         };
         let message = format!(
             "{} did not answer a {:?} request within {:?} (request.timeout.ms)",
-            self.shared.peer, exchange.key, self.shared.options.request_timeout
+            self.shared.peer, sent.key, self.shared.options.request_timeout
         );
         Failure::new(Kind::Timeout, message)
     }

@@ -196,11 +196,9 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let mut bytes = std::mem::take(&mut self.bytes);
         bytes.clear();
-        let mut pool = lock(&self.budget.0.pool);
-        self.budget
-            .0
-            .lent
-            .fetch_sub(self.charged, Ordering::Relaxed);
+        let Budget(shared) = &self.budget;
+        let mut pool = lock(&shared.pool);
+        shared.lent.fetch_sub(self.charged, Ordering::Relaxed);
         if pool.idle_bytes + bytes.capacity() <= self.budget.room() {
             pool.idle_bytes += bytes.capacity();
             pool.idle.entry(bytes.capacity()).or_default().push(bytes);

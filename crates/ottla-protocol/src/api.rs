@@ -7,6 +7,7 @@ use std::time::Duration;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable};
 
+use crate::time::from_millis;
 use crate::{Code, shapes};
 
 /// A request, paired with its reply.
@@ -187,10 +188,6 @@ impl Api for SaslAuthenticateRequest {
     fn throttle_ms(_: &SaslAuthenticateResponse) -> i32 {
         0
     }
-}
-
-fn from_millis(millis: i32) -> Duration {
-    Duration::from_millis(u64::try_from(millis).unwrap_or(0))
 }
 
 macro_rules! with_one_error_code {

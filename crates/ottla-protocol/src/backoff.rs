@@ -1,11 +1,10 @@
-//! Waiting between attempts, and arithmetic on deadlines that cannot overflow.
+//! Waiting between attempts.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 
-/// Far enough to mean never, and near enough for every platform's `Instant` and tokio's timer.
-const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+use crate::time::FOREVER;
 
 /// A wait that doubles with each failure in a row, as in KIP-580.
 #[derive(Debug, Clone, Copy)]
@@ -29,21 +28,6 @@ impl Backoff {
     }
 }
 
-/// `start + wait`, where a wait such as `Duration::MAX` means never instead of a panic.
-pub fn after(start: Instant, wait: Duration) -> Instant {
-    start + wait.min(FOREVER)
-}
-
-/// The first of the deadlines that are set.
-pub fn earliest(deadlines: impl IntoIterator<Item = Option<Instant>>) -> Option<Instant> {
-    deadlines.into_iter().flatten().min()
-}
-
-/// A duration as requests carry it.
-pub fn millis(duration: Duration) -> i32 {
-    i32::try_from(duration.as_millis()).unwrap_or(i32::MAX)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,12 +47,5 @@ mod tests {
             assert!(waits.iter().all(|wait| allowed.contains(wait)), "{waits:?}");
             assert!(waits.iter().any(|wait| *wait != waits[0]));
         }
-    }
-
-    #[test]
-    fn endless_waits_do_not_overflow() {
-        let now = Instant::now();
-        assert!(after(now, Duration::MAX) > now + Duration::from_secs(1 << 25));
-        assert_eq!(millis(Duration::MAX), i32::MAX);
     }
 }

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 use crate::{Api, Code, Failure, Kind};
 
 /// The most entries that one array of a message may have.
-pub const MAX_ARRAY_LEN: usize = 250_000;
+const MAX_ARRAY_LEN: usize = 250_000;
 
 /// The most fields in one message: the metadata of half a million partitions has about 7 million.
 /// An entry of two bytes can take a hundred in memory, so the frame's size alone is no bound.

@@ -61,7 +61,7 @@ struct Details {
     partition: Option<i32>,
     offset: Option<i64>,
     outcome: Option<Outcome>,
-    unanswered: bool,
+    is_unanswered: bool,
     is_fatal: bool,
     is_passing: bool,
     cause: Option<Arc<dyn Error + Send + Sync>>,
@@ -79,7 +79,7 @@ impl Failure {
             partition: None,
             offset: None,
             outcome: None,
-            unanswered: false,
+            is_unanswered: false,
             is_fatal: false,
             is_passing: false,
             cause: None,
@@ -125,7 +125,7 @@ impl Failure {
 
     /// Records that the request left this process, so that the broker may have acted on it.
     pub fn unanswered(self) -> Self {
-        self.with(|details| details.unanswered = true)
+        self.with(|details| details.is_unanswered = true)
     }
 
     /// Records that whoever reports this has stopped for good.
@@ -135,7 +135,7 @@ impl Failure {
 
     /// Records that the request never left, although one that it waited for may have.
     pub fn before_sending(self) -> Self {
-        self.with(|details| details.unanswered = false)
+        self.with(|details| details.is_unanswered = false)
     }
 
     /// Records that it may pass by itself, although failures of its kind do not as a rule.
@@ -205,7 +205,7 @@ impl Failure {
 
     /// Whether the broker may have acted on the request.
     pub fn is_unanswered(&self) -> bool {
-        self.0.unanswered
+        self.0.is_unanswered
     }
 
     /// Whether whoever reported this has stopped for good.

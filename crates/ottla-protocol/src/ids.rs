@@ -3,8 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use bytes::Bytes;
-
 use crate::{Failure, Kind, StrBytes, messages};
 
 /// A broker's `node.id`.
@@ -58,12 +56,6 @@ impl TopicName {
     /// copy it with [`TopicName::new`].
     pub fn from_wire(name: &messages::TopicName) -> Self {
         Self(name.0.clone())
-    }
-}
-
-impl From<TopicName> for Bytes {
-    fn from(name: TopicName) -> Self {
-        name.0.into_bytes()
     }
 }
 

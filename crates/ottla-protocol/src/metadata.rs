@@ -224,14 +224,13 @@ impl Metadata {
 
     /// Takes in the new leader that a refusing broker named (KIP-951), and says whether it was news.
     pub fn hint(&mut self, place: &TopicPartition, leader: Leader, at: Option<Broker>) -> bool {
-        let is_newer = self
-            .leader(place)
-            .is_some_and(|known| leader.epoch > known.epoch);
-        let (true, Some(id), Some(topic)) =
-            (is_newer, leader.broker, self.topics.get_mut(&place.topic))
-        else {
+        let (Some(id), Some(topic)) = (leader.broker, self.topics.get_mut(&place.topic)) else {
             return false;
         };
+        let known = topic.leader(place.partition);
+        if known.is_none_or(|known| leader.epoch <= known.epoch) {
+            return false;
+        }
         Arc::make_mut(topic).leaders[place.partition as usize] = leader;
         self.brokers.extend(at.map(|broker| (id, broker)));
         true

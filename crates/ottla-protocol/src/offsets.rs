@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
     ListOffsetsRequest, ListOffsetsResponse, OffsetFetchRequest, OffsetFetchResponse,
 };
 
-use crate::{Code, Failure, Kind, StrBytes, TopicName, TopicPartition, by_topic};
+use crate::{Code, CoordinatorApi, Failure, Kind, StrBytes, TopicName, TopicPartition, by_topic};
 
 /// A place in a partition that its leader can give the offset of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,9 +64,11 @@ pub struct Committer {
 /// A reply's answers by partition.
 #[derive(Debug)]
 pub struct Positions {
-    answers: Result<BTreeMap<TopicPartition, Result<Position, Code>>, Failure>,
+    answers: Result<Answers, Failure>,
     sought: &'static str,
 }
+
+type Answers = BTreeMap<TopicPartition, Result<Position, Code>>;
 
 /// Asks a leader for landmarks. Each partition comes once, in order, with its leader's epoch.
 pub fn list_offsets(
@@ -118,62 +120,16 @@ pub fn offset_fetch(group_id: &str, places: &[TopicPartition]) -> OffsetFetchReq
 impl Positions {
     /// Reads the reply to [`list_offsets`].
     pub fn listed(reply: Result<ListOffsetsResponse, Failure>) -> Self {
-        let answers = reply.map(|response| {
-            let mut answers = BTreeMap::new();
-            for topic in response.topics {
-                for found in topic.partitions {
-                    let place = TopicPartition::new(
-                        TopicName::from_wire(&topic.name),
-                        found.partition_index,
-                    );
-                    let position = Position::in_epoch(found.offset, found.leader_epoch);
-                    answers.insert(
-                        place,
-                        Code::try_from_code(found.error_code).map_or(Ok(position), Err),
-                    );
-                }
-            }
-            answers
-        });
         Self {
-            answers,
+            answers: reply.map(listed_answers),
             sought: "offsets",
         }
     }
 
     /// Reads the reply to [`offset_fetch`].
     pub fn committed(reply: Result<OffsetFetchResponse, Failure>) -> Self {
-        let answers = reply.and_then(|response| {
-            let mut answers = BTreeMap::new();
-            for group in response.groups {
-                if let Some(code) = Code::try_from_code(group.error_code) {
-                    return Err(Failure::refused(
-                        code,
-                        "cannot read the group's committed offsets",
-                    ));
-                }
-                for topic in group.topics {
-                    for found in topic.partitions {
-                        let place = TopicPartition::new(
-                            TopicName::from_wire(&topic.name),
-                            found.partition_index,
-                        );
-                        let position = Position {
-                            offset: found.committed_offset,
-                            leader_epoch: found.committed_leader_epoch,
-                            metadata: found.metadata.unwrap_or_default().to_string(),
-                        };
-                        answers.insert(
-                            place,
-                            Code::try_from_code(found.error_code).map_or(Ok(position), Err),
-                        );
-                    }
-                }
-            }
-            Ok(answers)
-        });
         Self {
-            answers,
+            answers: reply.and_then(committed_answers),
             sought: "committed offset",
         }
     }
@@ -181,17 +137,53 @@ impl Positions {
     /// A partition's answer. `None` means that the broker said there is no such offset; a partition
     /// that it left out is a failure to try again.
     pub fn of(&self, place: &TopicPartition) -> Result<Option<Position>, Failure> {
-        let message = || format!("cannot read the {} of {place}", self.sought);
-        let failure = match self.answers.as_ref().map_err(Failure::clone)?.get(place) {
-            Some(Ok(position)) => {
-                return Ok(Some(position.clone()).filter(|position| position.offset >= 0));
+        let answers = self.answers.as_ref().map_err(Failure::clone)?;
+        let cannot_read = || format!("cannot read the {} of {place}", self.sought);
+        let failure = match answers.get(place) {
+            Some(Ok(position)) => return Ok((position.offset >= 0).then(|| position.clone())),
+            Some(Err(code)) => Failure::refused(*code, cannot_read()),
+            None => {
+                Failure::new(Kind::Protocol, "the reply leaves it out").in_context(cannot_read())
             }
-            Some(Err(code)) => Failure::refused(*code, message()),
-            None => Failure::new(
-                Kind::Protocol,
-                format!("{}: the reply leaves it out", message()),
-            ),
         };
         Err(failure.in_partition(place))
     }
+}
+
+fn listed_answers(response: ListOffsetsResponse) -> Answers {
+    let mut answers = Answers::new();
+    for topic in response.topics {
+        let name = TopicName::from_wire(&topic.name);
+        for found in topic.partitions {
+            let place = TopicPartition::new(name.clone(), found.partition_index);
+            let position = Position::in_epoch(found.offset, found.leader_epoch);
+            answers.insert(place, unless_refused(found.error_code, position));
+        }
+    }
+    answers
+}
+
+fn committed_answers(response: OffsetFetchResponse) -> Result<Answers, Failure> {
+    if let Some(code) = OffsetFetchRequest::error(&response) {
+        let message = "cannot read the group's committed offsets";
+        return Err(Failure::refused(code, message));
+    }
+    let mut answers = Answers::new();
+    for topic in response.groups.into_iter().flat_map(|group| group.topics) {
+        let name = TopicName::from_wire(&topic.name);
+        for found in topic.partitions {
+            let place = TopicPartition::new(name.clone(), found.partition_index);
+            let position = Position {
+                offset: found.committed_offset,
+                leader_epoch: found.committed_leader_epoch,
+                metadata: found.metadata.unwrap_or_default().to_string(),
+            };
+            answers.insert(place, unless_refused(found.error_code, position));
+        }
+    }
+    Ok(answers)
+}
+
+fn unless_refused(error_code: i16, position: Position) -> Result<Position, Code> {
+    Code::try_from_code(error_code).map_or(Ok(position), Err)
 }

@@ -65,9 +65,12 @@ impl Produce {
     pub fn frame(&self, version: i16, client_id: &StrBytes) -> Result<Frame, Failure> {
         let mut frame = Frame::with_header(ApiKey::Produce, version, client_id)?;
         frame.expects_reply = self.acks != 0;
-        let copied = self.batches.iter().map(|batch| match batch.body.len() {
-            len @ ..COPY_BELOW => 128 + len,
-            _ => 128,
+        let copied = self.batches.iter().map(|batch| {
+            let framing = Self::batch_overhead(batch.place.topic.as_str()) + batch.header.len();
+            match batch.body.len() {
+                len @ ..COPY_BELOW => framing + len,
+                _ => framing,
+            }
         });
         frame.envelope.reserve(copied.sum());
 

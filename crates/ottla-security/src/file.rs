@@ -1,3 +1,5 @@
+//! Reading a file that a setting names.
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -5,7 +7,7 @@ use std::path::Path;
 /// Some fifty times a bundle of every public CA.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// Reads a file of keys, certificates or a token. It blocks, and refuses a file of any other size.
+/// Reads a file of keys, certificates or a token. It blocks, and refuses one too large to be that.
 pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?

@@ -1,3 +1,5 @@
+//! Keeping secrets out of logs.
+
 use std::fmt;
 
 /// A value that `Debug` does not show.

@@ -9,11 +9,14 @@ use std::time::Duration;
 
 use ottla_protocol::{Code, Failure};
 use ottla_security::sasl::scram::Hash;
-use ottla_security::sasl::{Credential, oauth, plain};
+#[cfg(feature = "msk-iam")]
+use ottla_security::sasl::{AwsKeys, msk};
+use ottla_security::sasl::{Credential, Token, oauth, plain};
 
 use self::exchange::Exchange;
 use self::scram::SaltedPasswords;
 pub use self::supply::{Provider, Supply};
+use crate::security::is_refused_login;
 use crate::{Authentication, BoxFuture, Connection};
 
 /// A mechanism with its own settings.
@@ -58,10 +61,7 @@ impl Sasl {
         let credential = self.supply.get(patience).await?;
         let mut exchange = Exchange::begin(connection, &self.mechanism).await?;
         let proved = self.prove(&mut exchange, &credential).await;
-        let is_refusal = |failure: &Failure| {
-            failure.code() == Some(Code::SaslAuthenticationFailed) && !failure.is_retriable()
-        };
-        if proved.as_ref().is_err_and(is_refusal) {
+        if proved.as_ref().is_err_and(is_refused_login) {
             self.supply.discard(&credential);
         }
         proved.map(|()| exchange.lifetime())
@@ -88,33 +88,44 @@ impl Sasl {
                 scram::prove(exchange, hash, is_delegation_token, password, salted).await
             }
             (Mechanism::OAuthBearer { extensions }, Credential::Token(token)) => {
-                let message = oauth::message(token, extensions);
-                let reason = exchange
-                    .send(message.map_err(|why| exchange.failure(why))?)
-                    .await?;
-                if reason.is_empty() {
-                    return Ok(());
-                }
-                // The reason is known by now, however the broker takes this.
-                let _ = exchange.send(oauth::ACKNOWLEDGEMENT.to_vec()).await;
-                Err(exchange.refusal(Code::SaslAuthenticationFailed, &reason))
+                prove_token(exchange, token, extensions).await
             }
             #[cfg(feature = "msk-iam")]
             (Mechanism::AwsMskIam { region }, Credential::Aws(keys)) => {
-                let (host, now) = (exchange.host(), std::time::SystemTime::now());
-                let message =
-                    ottla_security::sasl::msk::message(keys, host, region.as_deref(), now);
-                let reply = exchange
-                    .send(message.map_err(|why| exchange.failure(why))?)
-                    .await?;
-                match reply.is_empty() {
-                    true => Err(exchange.failure("it did not confirm the login")),
-                    false => Ok(()),
-                }
+                prove_aws_keys(exchange, keys, region.as_deref()).await
             }
             _ => Err(exchange.failure("the credentials are of another mechanism")),
         }
     }
+}
+
+async fn prove_token(
+    exchange: &mut Exchange<'_>,
+    token: &Token,
+    extensions: &BTreeMap<String, String>,
+) -> Result<(), Failure> {
+    let message = oauth::message(token, extensions).map_err(|why| exchange.failure(why))?;
+    let reason = exchange.send(message).await?;
+    if reason.is_empty() {
+        return Ok(());
+    }
+    // The reason is known by now, however the broker takes this.
+    let _ = exchange.send(oauth::ACKNOWLEDGEMENT.to_vec()).await;
+    Err(exchange.refusal(Code::SaslAuthenticationFailed, &reason))
+}
+
+#[cfg(feature = "msk-iam")]
+async fn prove_aws_keys(
+    exchange: &mut Exchange<'_>,
+    keys: &AwsKeys,
+    region: Option<&str>,
+) -> Result<(), Failure> {
+    let message = msk::message(keys, exchange.host(), region, std::time::SystemTime::now());
+    let message = message.map_err(|why| exchange.failure(why))?;
+    if exchange.send(message).await?.is_empty() {
+        return Err(exchange.failure("it did not confirm the login"));
+    }
+    Ok(())
 }
 
 impl Authentication for Sasl {

@@ -172,20 +172,21 @@ async fn call(provider: Provider) -> Result<Issued, Failure> {
 
 /// Stores what the provider gave, or plans the next try.
 fn keep(issued: Result<Issued, Failure>, held: &Mutex<Option<Held>>) -> Answer {
-    let issued = issued.inspect_err(|failure| {
-        if let Some(Held { validity, .. }) = &mut *lock(held) {
-            validity.iter_mut().for_each(Validity::postpone);
-        } else {
-            return;
-        }
-        tracing::warn!("{failure}; the last credentials are used while they are valid");
-    })?;
+    let issued = issued.inspect_err(|failure| fall_back(failure, held))?;
     let credential = Arc::new(issued.credential);
     *lock(held) = Some(Held {
         credential: credential.clone(),
         validity: issued.lifetime.map(Validity::new),
     });
     Ok(credential)
+}
+
+fn fall_back(failure: &Failure, held: &Mutex<Option<Held>>) {
+    match &mut *lock(held) {
+        Some(held) => held.validity.iter_mut().for_each(Validity::postpone),
+        None => return,
+    }
+    tracing::warn!("{failure}; the last credentials are used while they are valid");
 }
 
 impl Validity {

@@ -57,10 +57,8 @@ impl Unsigned {
         let (mut principal_claim, mut scope_claim) = ("sub", "scope");
         let (mut principal, mut scope) = (None, None);
         for pair in text.split_whitespace() {
-            match pair
-                .split_once('=')
-                .ok_or("it is not a list of name=value")?
-            {
+            let option = pair.split_once('=');
+            match option.ok_or("it is not a list of name=value")? {
                 ("principalClaimName", name) => principal_claim = name,
                 ("scopeClaimName", name) => scope_claim = name,
                 ("principal", value) => principal = Some(value),

@@ -43,10 +43,9 @@ fn read_entries(
 ) -> Option<Store> {
     let bytes = &mut bytes;
     bytes.split_off(..MAGIC_LEN)?;
-    bytes
-        .try_get_u32()
-        .ok()
-        .filter(|version| *version == VERSION)?;
+    if bytes.try_get_u32().ok()? != VERSION {
+        return None;
+    }
     let mut store = Store::default();
     for _ in 0..bytes.try_get_u32().ok()? {
         let tag = bytes.try_get_u32().ok()?;

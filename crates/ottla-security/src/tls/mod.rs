@@ -19,7 +19,7 @@ use std::sync::Arc;
 use ottla_protocol::{Failure, Kind};
 use rustls::ClientConfig;
 use rustls::client::Resumption;
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::ServerName;
 
 pub use self::cryptography::{Version, cryptography};
 pub use self::explain::explain;
@@ -85,7 +85,9 @@ impl Loader {
         let Some((_, config)) = &self.loaded else {
             return Err(failure);
         };
-        if self.complaint.replace(failure.to_string()) != self.complaint {
+        let complaint = Some(failure.to_string());
+        if complaint != self.complaint {
+            self.complaint = complaint;
             tracing::warn!("{failure}; going on with the certificates that were read before");
         }
         Ok(config.clone())
@@ -103,11 +105,8 @@ impl Loader {
         };
         // Bad files are remembered too, or each connection would pay for decrypting them.
         let previous = self.loaded.take().map(|(_, config)| config);
-        self.loaded = built
-            .clone()
-            .ok()
-            .or(previous)
-            .map(|config| (files, config));
+        let config = built.clone().ok().or(previous);
+        self.loaded = config.map(|config| (files, config));
         self.complaint.take_if(|_| built.is_ok());
         built
     }
@@ -142,7 +141,10 @@ pub fn server_name(host: &str) -> Result<ServerName<'static>, Failure> {
 }
 
 /// The certificates in `sources`, or the system's if there is no source. It blocks.
-pub fn read_trusted(sources: &[Source]) -> Result<Vec<CertificateDer<'static>>, Failure> {
+#[cfg(feature = "oidc")]
+pub(crate) fn read_trusted(
+    sources: &[Source],
+) -> Result<Vec<rustls::pki_types::CertificateDer<'static>>, Failure> {
     verifier::trusted(&source::read_all(sources)?)
 }
 

@@ -6,6 +6,8 @@ use base64::prelude::BASE64_STANDARD;
 use rustls::pki_types::PrivateKeyDer;
 
 use super::Password;
+#[cfg(feature = "key-stores")]
+use super::encrypted::decrypt;
 use super::store::Store;
 
 const DASHES: &str = "-----";
@@ -48,9 +50,6 @@ fn split_headers(body: &str) -> (Option<&str>, &str) {
         None => (None, body),
     }
 }
-
-#[cfg(feature = "key-stores")]
-use super::encrypted::decrypt;
 
 #[cfg(not(feature = "key-stores"))]
 fn decrypt(_: &[u8], _: Option<&str>, _: &Password) -> Result<PrivateKeyDer<'static>, String> {

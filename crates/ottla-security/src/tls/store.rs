@@ -2,7 +2,11 @@
 
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
 
+#[cfg(not(feature = "key-stores"))]
+use self::{needs_feature as parse_jks, needs_feature as parse_pkcs12};
 use super::{Source, pem};
+#[cfg(feature = "key-stores")]
+use super::{jks::parse as parse_jks, pkcs12::parse as parse_pkcs12};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
@@ -60,11 +64,6 @@ impl Store {
         self.keys.push(Key { der, chain });
     }
 }
-
-#[cfg(feature = "key-stores")]
-use super::{jks::parse as parse_jks, pkcs12::parse as parse_pkcs12};
-#[cfg(not(feature = "key-stores"))]
-use {needs_feature as parse_jks, needs_feature as parse_pkcs12};
 
 #[cfg(not(feature = "key-stores"))]
 fn needs_feature(_: &[u8], _: &Source) -> Result<Store, String> {
