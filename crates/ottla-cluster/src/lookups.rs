@@ -63,10 +63,11 @@ impl Cluster {
         place.topic.check()?;
         let watch = self.watch();
         watch.change(|interest| interest.topics.insert(place.topic.clone()));
-        if self.metadata().leader(place).is_none() {
-            watch.next().await;
-        }
         self.retry(limit, || async {
+            // The new interest has asked for a refresh, and so has each attempt that failed.
+            if self.metadata().leader(place).is_none() {
+                watch.next().await;
+            }
             let (broker, epoch) = self.leader_of(place).inspect_err(|_| self.refresh())?;
             let request = list_offsets(&[(place.clone(), epoch, landmark)], read_committed);
             let positions = Positions::listed(pool.call(broker, request.into()).await);
