@@ -50,6 +50,32 @@ fn one_byte_past_the_limit_is_refused() {
 }
 
 #[test]
+fn the_limit_holds_whatever_the_size_of_the_buffer_and_bounds_its_growth() {
+    let input = text(300_000);
+    for codec in CODECS {
+        let halves = input
+            .chunks(150_000)
+            .map(|half| compress(codec, None, half));
+        let packed = match codec {
+            Codec::Snappy => compress(codec, None, &input),
+            _ => halves.collect::<Vec<_>>().concat(),
+        };
+        let result = codec.decompress(&packed, &mut Vec::with_capacity(1 << 20), 299_999);
+        assert!(matches!(result, Err(Error::TooLarge(_))), "{codec}");
+
+        let mut output = Vec::new();
+        codec.decompress(&packed, &mut output, 300_000).unwrap();
+        assert_eq!(output.capacity(), 300_000, "{codec}");
+    }
+}
+
+#[test]
+fn codecs_have_kafkas_numbers_and_names() {
+    let names = (0..8).filter_map(Codec::from_id).map(|it| it.to_string());
+    assert!(names.eq(["none", "gzip", "snappy", "lz4", "zstd"]));
+}
+
+#[test]
 fn a_higher_level_is_smaller() {
     let input = text(200_000);
     for (codec, low, high) in [(Codec::Gzip, 1, 9), (Codec::Zstd, -5, 12)] {
@@ -132,6 +158,16 @@ fn lz4_blocks_are_independent_and_64_kib() {
     let frame = compress(Codec::Lz4, None, &text(300_000));
     let (independent, block_size) = (frame[4] & 0x20 != 0, frame[5] >> 4);
     assert_eq!((independent, block_size), (true, 4));
+}
+
+#[test]
+fn lz4_with_another_magic_or_with_a_dictionary_is_refused() {
+    let (magic, flags) = (0, 4);
+    for place in [magic, flags] {
+        let mut frame = compress(Codec::Lz4, None, &text(1000));
+        frame[place] ^= 1;
+        assert!(decompress(Codec::Lz4, &frame, 1000).is_err());
+    }
 }
 
 #[test]
