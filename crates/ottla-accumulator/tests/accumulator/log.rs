@@ -10,7 +10,7 @@ use ottla_records::{Header, Indexer, Stamp};
 const REMEMBERED_BATCHES: usize = 5;
 
 #[derive(Default)]
-pub(super) struct Logs(BTreeMap<i32, Log>);
+pub(crate) struct Logs(BTreeMap<i32, Log>);
 
 #[derive(Default)]
 struct Log {
@@ -21,29 +21,21 @@ struct Log {
 }
 
 impl Logs {
-    pub(super) fn append(&mut self, request: &Produce) -> ProduceResponse {
+    pub(crate) fn append(&mut self, request: &Produce) -> ProduceResponse {
         reply(request, |batch| {
-            self.0
-                .entry(batch.place.partition)
-                .or_default()
-                .append(batch)
+            let log = self.0.entry(batch.place.partition).or_default();
+            log.append(batch)
         })
     }
 
     /// Each record's partition and offset. A log must be in order, and so has no record twice.
-    pub(super) fn places(&self) -> BTreeMap<usize, (i32, i64)> {
+    pub(crate) fn places(&self) -> BTreeMap<usize, (i32, i64)> {
         let mut places = BTreeMap::new();
         for (partition, Log { records, .. }) in &self.0 {
-            assert!(
-                records.is_sorted_by(|first, next| first < next),
-                "{records:?}"
-            );
-            places.extend(
-                records
-                    .iter()
-                    .zip(0..)
-                    .map(|(number, at)| (*number, (*partition, at))),
-            );
+            assert!(records.is_sorted_by(|a, b| a < b), "{records:?}");
+            for (number, offset) in records.iter().zip(0..) {
+                places.insert(*number, (*partition, offset));
+            }
         }
         places
     }
@@ -58,9 +50,12 @@ impl Log {
         }
         let offset = self.records.len() as i64;
         self.batches.push((header.stamp, header.count, offset));
-        let mut indexer = Indexer::new(&header, 0..batch.body.len());
-        while let Some(entry) = indexer.next(&batch.body).unwrap() {
-            let number = entry.value(&batch.body).unwrap().first_chunk().unwrap();
+        let mut body = Vec::new();
+        let decompressed = header.codec.decompress(&batch.body, &mut body, usize::MAX);
+        decompressed.unwrap();
+        let mut indexer = Indexer::new(&header, 0..body.len());
+        while let Some(entry) = indexer.next(&body).unwrap() {
+            let number = entry.value(&body).unwrap().first_chunk().unwrap();
             self.records.push(usize::from_be_bytes(*number));
         }
         Ok(offset)
@@ -68,6 +63,9 @@ impl Log {
 
     /// The offset of a batch that was written before.
     fn find_or_admit(&self, stamp: Stamp, count: u32) -> Result<Option<i64>, Code> {
+        if stamp == Stamp::NONE {
+            return Ok(None);
+        }
         let own = self
             .batches
             .iter()
@@ -91,7 +89,7 @@ impl Log {
     }
 }
 
-pub(super) fn reply(
+pub(crate) fn reply(
     request: &Produce,
     mut outcome: impl FnMut(&ProduceBatch) -> Result<i64, Code>,
 ) -> ProduceResponse {
