@@ -1,7 +1,7 @@
 //! Input past a limit is refused by name, without the memory that it asks for.
 
-use ottla::{Client, Error, Start};
-use ottla_testkit::{Action, Api, Cluster, Codec, When};
+use ottla::{Client, Compression, Error, Start};
+use ottla_testkit::{Action, Api, Cluster, When};
 use ottla_tests::Result;
 use tokio::runtime::Builder;
 
@@ -36,7 +36,12 @@ fn an_array_over_the_limit_is_refused() -> Result<()> {
 
 #[test]
 fn a_batch_that_decompresses_past_the_limit_is_refused() -> Result<()> {
-    for codec in [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd] {
+    for codec in [
+        Compression::Gzip,
+        Compression::Snappy,
+        Compression::Lz4,
+        Compression::Zstd,
+    ] {
         let store = |cluster: &Cluster| {
             cluster.seed_compressed("orders", 0, codec, [vec![0; 2 * MOST_MEMORY]]);
         };

@@ -7,7 +7,7 @@ mod limits;
 mod scale;
 
 use ottla::{Client, Compression, Record};
-use ottla_testkit::{Cluster, Codec, SeedRecord};
+use ottla_testkit::{Cluster, SeedRecord};
 use ottla_tests::Result;
 use tokio::runtime::{Builder, Runtime};
 
@@ -71,7 +71,7 @@ fn producing(compression: Compression, record: impl Fn(&[u8]) -> Record<'_>) -> 
     Ok(allocations)
 }
 
-fn consuming(codec: Codec) -> Result<u64> {
+fn consuming(codec: Compression) -> Result<u64> {
     const BATCH: usize = 2000;
     let bench = Bench::start()?;
     let record = SeedRecord::new(VALUE).key("key").header("trace", "ab12");
@@ -124,8 +124,8 @@ fn records_with_headers_are_produced_without_allocating() -> Result<()> {
 
 #[test]
 fn records_are_consumed_without_allocating() -> Result<()> {
-    assert!(consuming(Codec::None)? < MOST_ALLOCATIONS);
-    assert!(consuming(Codec::Lz4)? < MOST_ALLOCATIONS);
+    assert!(consuming(Compression::None)? < MOST_ALLOCATIONS);
+    assert!(consuming(Compression::Lz4)? < MOST_ALLOCATIONS);
     Ok(())
 }
 

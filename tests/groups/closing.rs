@@ -112,7 +112,7 @@ async fn a_member_that_ends_in_any_state_leaves_no_task_socket_or_ghost(
             let case = format!("{way:?} when {moment:?}");
             assert_eq!(group.committed(0)?, done, "{case}");
             assert_eq!(group.member_count()?, 0, "{case}");
-            assert_eq!(group.cluster().open_connections(), 0, "{case}");
+            assert_eq!(group.cluster().connection_count(), 0, "{case}");
             assert_eq!(tasks(), tasks_before, "{case}");
         }
     }

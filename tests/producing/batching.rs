@@ -1,7 +1,7 @@
 //! When batches leave, and what they hold.
 
 use ottla::{Compression, Record};
-use ottla_testkit::{Action, Api, Codec};
+use ottla_testkit::{Action, Api};
 use ottla_tests::{Result, Stage, scenario};
 use tokio::time::{Instant, sleep};
 
@@ -125,8 +125,8 @@ async fn a_topics_own_codec_fits_a_record_that_the_usual_one_cannot(stage: &Stag
 fn each_topic_is_written_in_its_codec() -> Result<()> {
     embedded(async |stage| {
         let names = send_with_two_codecs(stage, &[]).await?;
-        let codecs = names.map(|name| stage.cluster().batches(&name, 0)[0].codec);
-        assert_eq!(codecs, [Codec::Lz4, Codec::Zstd]);
+        let codecs = names.map(|name| stage.cluster().batches(&name, 0)[0].compression);
+        assert_eq!(codecs, [Compression::Lz4, Compression::Zstd]);
         Ok(())
     })
 }
@@ -137,8 +137,8 @@ fn a_batch_that_would_grow_is_sent_plain() -> Result<()> {
         let sender = Sender::new(stage, 1, &[("compression.type", "gzip")]).await?;
         sender.write(0..1).await?;
         assert_eq!(
-            stage.cluster().batches(&sender.name, 0)[0].codec,
-            Codec::None
+            stage.cluster().batches(&sender.name, 0)[0].compression,
+            Compression::None
         );
         Ok(())
     })

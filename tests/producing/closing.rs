@@ -142,7 +142,7 @@ fn no_socket_or_task_outlives_a_close() -> Result<()> {
         let (cluster, tasks_before) = (stage.cluster(), tasks());
         let sender = Sender::new(stage, 3, &[ONE_PER_BATCH]).await?;
         sender.write(0..30).await?;
-        assert_eq!(cluster.open_connections(), 4);
+        assert_eq!(cluster.connection_count(), 4);
         cluster.inject(produce(), Action::Drop);
         sender.send(30..40).await?;
         sender
@@ -154,7 +154,7 @@ fn no_socket_or_task_outlives_a_close() -> Result<()> {
 
         // The brokers' side has to run, to see the end.
         sleep(millis(1)).await;
-        assert_eq!((cluster.open_connections(), tasks()), (0, tasks_before));
+        assert_eq!((cluster.connection_count(), tasks()), (0, tasks_before));
         Ok(())
     })
 }
@@ -172,7 +172,7 @@ fn a_dropped_producer_says_what_is_unsent_and_sends_it() -> Result<()> {
         timeout(seconds(1), offsets(deliveries)).await??;
         sleep(millis(1)).await;
         assert_eq!(stage.values(&name)?, numbers(0..5));
-        assert_eq!(stage.cluster().open_connections(), 0);
+        assert_eq!(stage.cluster().connection_count(), 0);
         Ok(())
     })
 }

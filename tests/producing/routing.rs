@@ -202,7 +202,7 @@ fn a_call_to_rebootstrap_replaces_every_socket() -> Result<()> {
         sleep(millis(10)).await;
         sender.write(1..2).await?;
         assert_eq!(
-            (cluster.connections_accepted(), cluster.open_connections()),
+            (cluster.connections_accepted(), cluster.connection_count()),
             (4, 2)
         );
         Ok(())
@@ -248,7 +248,7 @@ fn an_idle_producer_retires_its_sockets_and_only_refreshes_metadata() -> Result<
         let (cluster, (sender, ..)) = (stage.cluster(), under_way(stage, &[]).await?);
         let before = requests(cluster);
         sleep(seconds(200)).await;
-        assert_eq!((requests(cluster), cluster.open_connections()), (before, 0));
+        assert_eq!((requests(cluster), cluster.connection_count()), (before, 0));
         sleep(seconds(1700)).await;
         assert_eq!(
             requests(cluster) - before,

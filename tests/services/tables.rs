@@ -138,7 +138,7 @@ fn a_missing_topic_fails_the_load_and_a_dropped_table_hangs_up() -> Result<()> {
         assert_says(&error, ErrorKind::UnknownTopic, &["missing"]);
         drop(load(stage, &stage.topic(1)?).await?);
         tokio::time::sleep(seconds(5)).await;
-        assert_eq!(stage.cluster().open_connections(), 0);
+        assert_eq!(stage.cluster().connection_count(), 0);
         Ok(())
     })
 }

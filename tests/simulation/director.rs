@@ -121,7 +121,7 @@ fn check_caught_up(world: &World, counts: impl Fn(&Partition) -> bool) -> Result
 /// However a client ended, its background work ends too.
 async fn check_for_leaks(world: &World, tasks_of_the_cluster: usize) -> Result<()> {
     sleep(LONGEST_WAIT).await;
-    let (sockets, tasks) = (world.cluster.open_connections(), alive_tasks());
+    let (sockets, tasks) = (world.cluster.connection_count(), alive_tasks());
     ensure!(
         sockets == 0,
         "promise 5: {sockets} sockets outlive their clients"

@@ -125,7 +125,7 @@ fn a_dropped_start_leaves_no_connection() -> Result<()> {
         let producer = stage.client().await?.producer();
         let start = producer.transactional(stage.name("id"));
         let has_started = cut_short(waits, start).await.is_some();
-        settles_on(0, async || Ok(stage.cluster().open_connections())).await?;
+        settles_on(0, async || Ok(stage.cluster().connection_count())).await?;
         Ok(has_started)
     })
 }
@@ -207,7 +207,7 @@ fn a_dropped_producer_stops_asking_once_the_transaction_has_timed_out() -> Resul
         let tries = fault.fired();
         sleep(70 * SECOND).await;
         assert_eq!(fault.fired(), tries);
-        assert_eq!(stage.cluster().open_connections(), 0);
+        assert_eq!(stage.cluster().connection_count(), 0);
         Ok(())
     })
 }

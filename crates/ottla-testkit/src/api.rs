@@ -1,6 +1,6 @@
 use std::ops::RangeInclusive;
 
-/// A kind of request that the cluster serves.
+/// A kind of request that the cluster serves. As an `i16` it is the protocol's API key.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 #[non_exhaustive]
 pub enum Api {

@@ -9,7 +9,7 @@ use crate::{Api, ErrorCode};
 ///
 /// Rules are tried in the order in which they were injected, and the first to fire takes the
 /// request: later rules neither see nor count it. So two rules with one condition fire in turn.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 #[must_use]
 pub struct When {
     api: Option<Api>,
@@ -108,7 +108,7 @@ impl When {
 }
 
 /// What a rule does to a request.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Action {
     /// Swallows the request. The connection stays open, and answers nothing from then on.

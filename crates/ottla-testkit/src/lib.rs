@@ -21,8 +21,13 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Brokers are numbered from 1. A control that names a broker, topic or partition that does not
-//! exist panics. The `wait_` methods wait without limit: wrap them in `tokio::time::timeout`.
+//! Brokers are numbered from 1. The `wait_` methods wait without limit: wrap them in
+//! `tokio::time::timeout`.
+//!
+//! # Panics
+//!
+//! A method of [`Cluster`] panics if it names a broker, topic or partition that does not exist. Only
+//! [`committed`](Cluster::committed), the `deny_` methods and the `wait_` methods take any name.
 //!
 //! # Differences from Kafka
 //!
@@ -59,4 +64,4 @@ pub use error_code::ErrorCode;
 pub use fault::{Action, When};
 pub use group::GroupMember;
 pub use group::offsets::Commit;
-pub use record::{Codec, SeedRecord, StoredBatch, StoredRecord};
+pub use record::{SeedRecord, StoredBatch, StoredRecord};

@@ -1,31 +1,6 @@
 //! Records and batches, as a test writes and reads them.
 
-/// How a batch is compressed.
-#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
-#[non_exhaustive]
-pub enum Codec {
-    /// Not at all.
-    #[default]
-    None,
-    /// With gzip.
-    Gzip,
-    /// With Snappy.
-    Snappy,
-    /// With LZ4.
-    Lz4,
-    /// With Zstandard.
-    Zstd,
-}
-
-impl Codec {
-    pub(crate) fn from_wire(codec: ottla_records::Codec) -> Self {
-        [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd][codec as usize]
-    }
-
-    pub(crate) fn to_wire(self) -> ottla_records::Codec {
-        ottla_records::Codec::from_id(self as u8).expect("variants are in the order of Kafka's ids")
-    }
-}
+use ottla::Compression;
 
 /// A record to put into a log without a client. Text and bytes convert into one with that value.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
@@ -57,16 +32,16 @@ impl SeedRecord {
         self
     }
 
-    /// Adds a header. Keys may repeat.
-    pub fn header(mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
+    /// Adds a header. Names may repeat.
+    pub fn header(mut self, name: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
         self.headers
-            .push((key.as_ref().to_vec(), Some(value.as_ref().to_vec())));
+            .push((name.as_ref().to_vec(), Some(value.as_ref().to_vec())));
         self
     }
 
     /// Adds a header whose value is null.
-    pub fn null_header(mut self, key: impl AsRef<[u8]>) -> Self {
-        self.headers.push((key.as_ref().to_vec(), None));
+    pub fn null_header(mut self, name: impl AsRef<[u8]>) -> Self {
+        self.headers.push((name.as_ref().to_vec(), None));
         self
     }
 
@@ -97,7 +72,7 @@ pub struct StoredRecord {
     pub key: Option<Vec<u8>>,
     /// The value, unless it is null.
     pub value: Option<Vec<u8>>,
-    /// The headers' keys and values, in order.
+    /// The headers' names and values, in order.
     pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
 }
 
@@ -121,7 +96,7 @@ pub struct StoredBatch {
     /// The batch's size in bytes, with its header.
     pub size: usize,
     /// How the batch is compressed.
-    pub codec: Codec,
+    pub compression: Compression,
     /// The producer's id, or -1 without idempotence.
     pub producer_id: i64,
     /// The producer's epoch, or -1.

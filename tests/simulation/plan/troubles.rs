@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
-use ottla::Partition;
-use ottla_testkit::{Action, Api, Cluster, Codec, ErrorCode, SeedRecord, When};
+use ottla::{Compression, Partition};
+use ottla_testkit::{Action, Api, Cluster, ErrorCode, SeedRecord, When};
 use tokio::time::sleep;
 
 use super::{GROUP, Plan, Weather, millis, pick, rules};
@@ -222,7 +222,15 @@ fn move_coordinators(world: &World, broker: i32) {
 
 /// A batch from some other producer.
 pub(crate) fn append(world: &World, partition: &Partition, rng: &mut Rng) {
-    let codec = pick(rng, &[Codec::None, Codec::None, Codec::Snappy, Codec::Lz4]);
+    let codec = pick(
+        rng,
+        &[
+            Compression::None,
+            Compression::None,
+            Compression::Snappy,
+            Compression::Lz4,
+        ],
+    );
     let records = (0..rng.u8(1..10)).map(|_| {
         SeedRecord::new(value_of(world.new_record(), rng.usize(..300)))
             .key([rng.u8(..world.plan.keys)])

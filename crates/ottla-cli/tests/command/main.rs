@@ -105,7 +105,7 @@ async fn bash_completes_subcommands_and_flags() {
 
 #[tokio::test]
 async fn flags_override_properties_and_those_the_file() {
-    use ottla_testkit::Codec;
+    use ottla::Compression;
 
     let cluster = cluster(1);
     let servers = cluster.bootstrap_servers();
@@ -121,8 +121,15 @@ async fn flags_override_properties_and_those_the_file() {
         let command = Ottla::new(&format!("produce -t t {flags} -F")).arg(file.path());
         command.feed(&line).await.bytes();
     }
-    let codecs: Vec<_> = cluster.batches("t", 0).iter().map(|it| it.codec).collect();
-    assert_eq!(codecs, [Codec::Gzip, Codec::Lz4, Codec::Zstd]);
+    let codecs: Vec<_> = cluster
+        .batches("t", 0)
+        .iter()
+        .map(|it| it.compression)
+        .collect();
+    assert_eq!(
+        codecs,
+        [Compression::Gzip, Compression::Lz4, Compression::Zstd]
+    );
 
     let other = self::cluster(1);
     let command = Ottla::on(&other, "produce -t t --command-config").arg(file.path());

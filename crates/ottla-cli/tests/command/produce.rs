@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::Write;
 
-use ottla_testkit::{Action, Api, Codec, ErrorCode, When};
+use ottla::Compression;
+use ottla_testkit::{Action, Api, ErrorCode, When};
 use rustix::process::Signal;
 
 use crate::process::{Ottla, soon};
@@ -129,15 +130,19 @@ async fn each_codec_is_used() {
         let command = Ottla::on(&cluster, "produce -t t -z").arg(name);
         command.feed("z".repeat(1000)).await.bytes();
     }
-    let used: Vec<_> = cluster.batches("t", 0).iter().map(|it| it.codec).collect();
+    let used: Vec<_> = cluster
+        .batches("t", 0)
+        .iter()
+        .map(|it| it.compression)
+        .collect();
     assert_eq!(
         used,
         [
-            Codec::None,
-            Codec::Gzip,
-            Codec::Snappy,
-            Codec::Lz4,
-            Codec::Zstd
+            Compression::None,
+            Compression::Gzip,
+            Compression::Snappy,
+            Compression::Lz4,
+            Compression::Zstd
         ]
     );
 }

@@ -50,6 +50,7 @@ impl Cluster {
 
     /// Closes the broker's connections, and changes nothing else.
     pub fn close_connections(&self, broker: i32) {
+        self.assert_exists(broker);
         self.shared().network().disconnect(broker);
     }
 
@@ -81,6 +82,10 @@ impl Cluster {
     /// Makes the broker forget its fetch sessions.
     pub fn evict_fetch_sessions(&self, broker: i32) {
         self.control(|state, _| state.broker_mut(broker).sessions = Sessions::default());
+    }
+
+    pub(super) fn assert_exists(&self, broker: i32) {
+        self.shared().state().broker_mut(broker);
     }
 
     fn address(&self, broker: i32) -> Address {

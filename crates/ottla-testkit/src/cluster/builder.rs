@@ -17,7 +17,7 @@ use crate::{Api, Release};
 pub struct ClusterBuilder {
     brokers: u16,
     racks: Vec<String>,
-    first_port: Option<u16>,
+    first_port: u16,
     seed: u64,
     start_time: Option<SystemTime>,
     settings: Settings,
@@ -28,7 +28,7 @@ impl Default for ClusterBuilder {
         Self {
             brokers: 1,
             racks: Vec::new(),
-            first_port: None,
+            first_port: 0,
             seed: 0,
             start_time: None,
             settings: Settings::default(),
@@ -123,7 +123,7 @@ impl ClusterBuilder {
     /// On loopback, has the brokers listen on this port and those after it. With 0, the
     /// default, each takes any free port.
     pub fn port(mut self, first_port: u16) -> Self {
-        self.first_port = Some(first_port).filter(|port| *port != 0);
+        self.first_port = first_port;
         self
     }
 
@@ -140,6 +140,10 @@ impl ClusterBuilder {
     /// Starts a cluster that listens on 127.0.0.1, for any Kafka client. Do not pause the clock:
     /// tokio would advance it while bytes are still in the kernel.
     ///
+    /// # Errors
+    ///
+    /// If a port cannot be opened. The message names it.
+    ///
     /// # Panics
     ///
     /// Outside a tokio runtime.
@@ -153,9 +157,10 @@ impl ClusterBuilder {
         let mut addresses = Vec::new();
         let mut racks = self.racks.iter().cycle();
         for index in 0..self.brokers {
-            let port = self
-                .first_port
-                .map_or(Some(0), |first| first.checked_add(index));
+            let port = match self.first_port {
+                0 => Some(0),
+                first => first.checked_add(index),
+            };
             let port =
                 port.ok_or_else(|| io::Error::other("the brokers' ports would pass 65535"))?;
             let address = network.new_address(port)?;

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use super::Cluster;
 use crate::state::State;
 use crate::state::coordinators::Coordinated;
+use crate::state::partition::NO_EPOCH;
 use crate::{Commit, GroupMember};
 
 /// # Groups and coordinators
@@ -35,11 +36,8 @@ impl Cluster {
 
     /// Commits an offset for a group, as an earlier run of its consumers would have.
     pub fn set_committed(&self, group: &str, topic: &str, partition: i32, offset: i64) {
-        let commit = Commit {
-            offset,
-            leader_epoch: -1,
-            metadata: String::new(),
-        };
+        self.read_partition(topic, partition, |_| ());
+        let commit = Commit::new(offset, NO_EPOCH, None);
         self.control(|state, _| {
             let group = state.groups.entry(group.to_owned()).or_default();
             group
@@ -50,23 +48,15 @@ impl Cluster {
 
     /// A group's members, in the order of their ids.
     pub fn members(&self, group: &str) -> Vec<GroupMember> {
-        let state = self.shared().state();
-        state
-            .groups
-            .get(group)
-            .map(|group| group.members(&state.topics))
-            .unwrap_or_default()
+        members(&self.shared().state(), group)
     }
 
     /// Waits until a group has exactly `count` members and no rebalance is under way. A cooperative
     /// classic group also passes through that state between its two rounds.
     pub async fn wait_for_members(&self, group: &str, count: usize) -> Vec<GroupMember> {
         let settled = self.shared().wait_for(|state| {
-            let group = state.groups.get(group);
-            let members = group
-                .map(|group| group.members(&state.topics))
-                .unwrap_or_default();
-            let is_settled = members.is_empty() || group.is_some_and(|group| group.is_stable());
+            let members = members(state, group);
+            let is_settled = members.is_empty() || state.groups[group].is_stable();
             (is_settled && members.len() == count).then_some(members)
         });
         settled.await
@@ -95,6 +85,10 @@ impl Cluster {
     }
 
     /// Makes a broker a group's coordinator. Parked joins and syncs get `NOT_COORDINATOR`.
+    ///
+    /// # Panics
+    ///
+    /// If the broker is stopped.
     pub fn move_group_coordinator(&self, group: &str, broker: i32) {
         self.move_coordinator(&Coordinated::group(group), broker);
     }
@@ -107,6 +101,10 @@ impl Cluster {
     }
 
     /// Makes a broker a transactional id's coordinator.
+    ///
+    /// # Panics
+    ///
+    /// If the broker is stopped.
     pub fn move_transaction_coordinator(&self, transactional_id: &str, broker: i32) {
         self.move_coordinator(&Coordinated::transaction(transactional_id), broker);
     }
@@ -115,6 +113,11 @@ impl Cluster {
         self.assert_live(broker);
         self.control(|state, now| state.move_coordinator(key, broker, now));
     }
+}
+
+fn members(state: &State, group: &str) -> Vec<GroupMember> {
+    let group = state.groups.get(group);
+    group.map_or_else(Vec::new, |group| group.members(&state.topics))
 }
 
 fn committed(state: &State, group: &str, topic: &str, partition: i32) -> Option<i64> {

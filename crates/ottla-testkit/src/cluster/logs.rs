@@ -1,10 +1,12 @@
 use std::ops::Range;
 
+use ottla::Compression;
+
 use super::Cluster;
-use super::topics::topic;
+use super::topics::find_topic;
 use crate::log::{Batch, Isolation};
 use crate::state::topics::Topic;
-use crate::{Codec, SeedRecord, StoredBatch, StoredRecord};
+use crate::{SeedRecord, StoredBatch, StoredRecord};
 
 /// # Logs
 impl Cluster {
@@ -15,7 +17,7 @@ impl Cluster {
         partition: i32,
         records: impl IntoIterator<Item = impl Into<SeedRecord>>,
     ) -> Range<i64> {
-        self.seed_compressed(topic, partition, Codec::None, records)
+        self.seed_compressed(topic, partition, Compression::None, records)
     }
 
     /// Appends records as one compressed batch, and returns their offsets.
@@ -27,7 +29,7 @@ impl Cluster {
         &self,
         topic: &str,
         partition: i32,
-        codec: Codec,
+        compression: Compression,
         records: impl IntoIterator<Item = impl Into<SeedRecord>>,
     ) -> Range<i64> {
         let records: Vec<SeedRecord> = records.into_iter().map(Into::into).collect();
@@ -38,7 +40,7 @@ impl Cluster {
         self.append(
             topic,
             partition,
-            Batch::of_records(&records, codec, self.now()),
+            Batch::of_records(&records, compression, self.now()),
         )
     }
 
@@ -61,6 +63,10 @@ impl Cluster {
     }
 
     /// Damages the batch that holds `offset`, so that it fails its checksum.
+    ///
+    /// # Panics
+    ///
+    /// If no batch holds it.
     pub fn corrupt_batch(&self, topic: &str, partition: i32, offset: i64) {
         let found =
             self.change_partition(topic, partition, |partition| partition.log.corrupt(offset));
@@ -76,7 +82,7 @@ impl Cluster {
     }
 
     /// Like [`records`](Self::records), with those of open and aborted transactions.
-    pub fn uncommitted_records(&self, topic: &str) -> Vec<StoredRecord> {
+    pub fn all_records(&self, topic: &str) -> Vec<StoredRecord> {
         self.read_topic(topic, Isolation::ReadUncommitted)
     }
 
@@ -121,9 +127,9 @@ impl Cluster {
     }
 
     /// Deletes the oldest batches that are beyond the topic's `retention.ms` or `retention.bytes`.
-    pub fn apply_retention(&self, name: &str) {
+    pub fn apply_retention(&self, topic: &str) {
         self.control(|state, now| {
-            let topic = topic(state, name);
+            let topic = find_topic(state, topic);
             let max_age = topic.configs.number("retention.ms");
             let max_bytes = topic.configs.number("retention.bytes");
             for partition in &mut topic.partitions {
@@ -134,12 +140,11 @@ impl Cluster {
 
     /// Keeps only the last committed record of each key. As in Kafka, this leaves gaps in the
     /// offsets, batches that end before their last offset, and some empty batches.
-    pub fn compact(&self, name: &str) {
+    pub fn compact(&self, topic: &str) {
         self.control(|state, _| {
-            topic(state, name)
-                .partitions
-                .iter_mut()
-                .for_each(|partition| partition.log.compact());
+            for partition in &mut find_topic(state, topic).partitions {
+                partition.log.compact();
+            }
         });
     }
 
@@ -169,8 +174,8 @@ impl Cluster {
         })
     }
 
-    fn read_topic(&self, name: &str, isolation: Isolation) -> Vec<StoredRecord> {
-        records_of(topic(&mut self.shared().state(), name), isolation)
+    fn read_topic(&self, topic: &str, isolation: Isolation) -> Vec<StoredRecord> {
+        records_of(find_topic(&mut self.shared().state(), topic), isolation)
     }
 }
 

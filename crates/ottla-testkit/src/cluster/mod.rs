@@ -24,6 +24,7 @@ use crate::state::{RequestKind, State};
 
 /// An embedded Kafka cluster. Clones steer the same cluster, which stops when the last is dropped.
 #[derive(Clone)]
+#[must_use = "dropping a cluster stops it"]
 pub struct Cluster(Arc<Running>);
 
 struct Running(Arc<Shared>);
@@ -60,6 +61,10 @@ impl Cluster {
     /// In memory, that client runs wholly on the current runtime, takes its time from the cluster's
     /// clock and has a seed of its own, so that a test can pause the clock and repeats exactly. Call
     /// this once for each client.
+    ///
+    /// # Panics
+    ///
+    /// In memory, outside a tokio runtime.
     pub fn config(&self) -> Config {
         let config = Config::new().bootstrap_servers(self.bootstrap_servers());
         if !self.shared().network().is_in_memory() {
@@ -103,6 +108,7 @@ impl Cluster {
 
     /// How many requests of this kind have arrived at one broker.
     pub fn request_count_at(&self, broker: i32, api: Api) -> usize {
+        self.assert_exists(broker);
         count_requests(&self.shared().state(), |kind| {
             kind.api == api && kind.broker == broker
         })
@@ -128,8 +134,8 @@ impl Cluster {
 
     /// How many connections are open. One that a client has closed counts until its broker's task
     /// has run.
-    pub fn open_connections(&self) -> usize {
-        self.shared().network().open_connections()
+    pub fn connection_count(&self) -> usize {
+        self.shared().network().connection_count()
     }
 
     /// How many connections have ever been opened.

@@ -12,48 +12,62 @@ impl Cluster {
     /// # Panics
     ///
     /// If the topic exists, or a broker would refuse its name or size.
-    pub fn create_topic(&self, name: &str, partitions: i32) {
-        self.create_topic_with(name, partitions, &[]);
+    pub fn create_topic(&self, topic: &str, partitions: i32) {
+        self.create_topic_with(topic, partitions, &[]);
     }
 
     /// Creates a topic with settings of its own. The cluster acts on `cleanup.policy`,
     /// `max.message.bytes`, `message.timestamp.type`, `min.insync.replicas`, `retention.bytes` and
     /// `retention.ms`, and only reports the others.
-    pub fn create_topic_with(&self, name: &str, partitions: i32, configs: &[(&str, &str)]) {
+    ///
+    /// # Panics
+    ///
+    /// As [`create_topic`](Self::create_topic) does, or if a broker would refuse a setting.
+    pub fn create_topic_with(&self, topic: &str, partitions: i32, configs: &[(&str, &str)]) {
         self.control(|state, _| {
             let layout = Layout::Spread {
                 partitions: Some(partitions),
                 replicas: None,
             };
-            let topic = expect_accepted(state.plan_topic(name, layout, configs));
-            state.topics.insert(topic);
+            let planned = expect_accepted(state.plan_topic(topic, layout, configs));
+            state.topics.insert(planned);
         });
     }
 
     /// Changes one of a topic's settings.
-    pub fn set_topic_config(&self, name: &str, setting: &str, value: &str) {
-        if let Err(message) =
-            self.control(|state, _| topic(state, name).configs.set(setting, value))
-        {
+    ///
+    /// # Panics
+    ///
+    /// If a broker would refuse it.
+    pub fn set_topic_config(&self, topic: &str, name: &str, value: impl ToString) {
+        if let Err(message) = self.control(|state, _| {
+            find_topic(state, topic)
+                .configs
+                .set(name, &value.to_string())
+        }) {
             panic!("{message}");
         }
     }
 
     /// Deletes a topic, with the offsets that groups have committed for it.
-    pub fn delete_topic(&self, name: &str) {
+    pub fn delete_topic(&self, topic: &str) {
         self.control(|state, _| {
-            topic(state, name);
-            state.delete_topic(name);
+            find_topic(state, topic);
+            state.delete_topic(topic);
         });
     }
 
     /// Gives a topic `more` partitions than it has.
-    pub fn add_partitions(&self, name: &str, more: i32) {
+    ///
+    /// # Panics
+    ///
+    /// If `more` is less than 1.
+    pub fn add_partitions(&self, topic: &str, more: i32) {
         self.control(|state, _| {
-            let topic = state.topics.get(name).unwrap_or_else(|| no_topic(name));
-            let added =
-                expect_accepted(state.plan_growth(topic, topic.partition_count() + more, None));
-            state.topics.grow(name, added);
+            let found = state.topics.get(topic).unwrap_or_else(|| no_topic(topic));
+            let total = found.partition_count() + more;
+            let added = expect_accepted(state.plan_growth(found, total, None));
+            state.topics.grow(topic, added);
         });
     }
 
@@ -68,8 +82,8 @@ impl Cluster {
     }
 
     /// How many partitions a topic has.
-    pub fn partition_count(&self, name: &str) -> i32 {
-        topic(&mut self.shared().state(), name).partition_count()
+    pub fn partition_count(&self, topic: &str) -> i32 {
+        find_topic(&mut self.shared().state(), topic).partition_count()
     }
 
     /// The broker that leads a partition, if any does.
@@ -140,12 +154,12 @@ impl Cluster {
     }
 }
 
-pub(super) fn topic<'a>(state: &'a mut State, name: &str) -> &'a mut Topic {
+pub(super) fn find_topic<'a>(state: &'a mut State, name: &str) -> &'a mut Topic {
     state.topics.get_mut(name).unwrap_or_else(|| no_topic(name))
 }
 
 fn partition<'a>(state: &'a mut State, name: &str, index: i32) -> &'a mut Partition {
-    let partitions = &mut topic(state, name).partitions;
+    let partitions = &mut find_topic(state, name).partitions;
     let found = usize::try_from(index)
         .ok()
         .and_then(|index| partitions.get_mut(index));

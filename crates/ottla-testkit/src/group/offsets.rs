@@ -15,6 +15,16 @@ pub struct Commit {
     pub metadata: String,
 }
 
+impl Commit {
+    pub(crate) fn new(offset: i64, leader_epoch: i32, metadata: Option<&str>) -> Self {
+        Self {
+            offset,
+            leader_epoch,
+            metadata: metadata.unwrap_or_default().to_owned(),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Offsets {
     committed: BTreeMap<TopicPartition, Written>,

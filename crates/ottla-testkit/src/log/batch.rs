@@ -5,15 +5,24 @@ use std::error::Error;
 use std::ops::Range;
 
 use bytes::Bytes;
-use ottla_records::{BodyWriter, Entry, HEADER_LEN, Header, Indexer, NewRecord, Stamp};
+use ottla::Compression;
+use ottla_records::{BodyWriter, Codec, Entry, HEADER_LEN, Header, Indexer, NewRecord, Stamp};
 
 use crate::error_code::Refusal;
 use crate::ids::Millis;
 use crate::transactions::{Producer, Verdict};
-use crate::{Codec, ErrorCode, SeedRecord, StoredBatch, StoredRecord};
+use crate::{ErrorCode, SeedRecord, StoredBatch, StoredRecord};
 
 /// Kafka has no such limit. This one keeps a hostile batch from taking the machine's memory.
 const MAX_DECOMPRESSED: usize = 1 << 30;
+
+const CODECS: [(Compression, Codec); 5] = [
+    (Compression::None, Codec::None),
+    (Compression::Gzip, Codec::Gzip),
+    (Compression::Snappy, Codec::Snappy),
+    (Compression::Lz4, Codec::Lz4),
+    (Compression::Zstd, Codec::Zstd),
+];
 
 /// A marker's key: a version, then the kind.
 const ABORT_KEY: [u8; 4] = [0, 0, 0, 0];
@@ -36,7 +45,11 @@ pub(crate) struct Contents<'a> {
 }
 
 impl Batch {
-    pub(crate) fn of_records(records: &[SeedRecord], codec: Codec, now: Millis) -> Self {
+    pub(crate) fn of_records(
+        records: &[SeedRecord],
+        compression: Compression,
+        now: Millis,
+    ) -> Self {
         let mut writer = BodyWriter::default();
         let mut body = Vec::new();
         for record in records {
@@ -48,13 +61,9 @@ impl Batch {
             let timestamp = record.timestamp.unwrap_or(now);
             writer.append(&mut body, &NewRecord::new(timestamp, key, value, &headers));
         }
-        Self::compress(
-            Header {
-                codec: codec.to_wire(),
-                ..writer.header()
-            },
-            &body,
-        )
+        let mut header = writer.header();
+        header.codec = codec_of(compression);
+        Self::compress(header, &body)
     }
 
     pub(crate) fn marker(producer: Producer, verdict: Verdict, now: Millis) -> Self {
@@ -63,8 +72,11 @@ impl Batch {
         } else {
             ABORT_KEY
         };
-        let mut batch =
-            Self::of_records(&[SeedRecord::new(MARKER_VALUE).key(key)], Codec::None, now);
+        let mut batch = Self::of_records(
+            &[SeedRecord::new(MARKER_VALUE).key(key)],
+            Compression::None,
+            now,
+        );
         batch.header.control = true;
         batch.header.transactional = true;
         batch.header.stamp = Stamp {
@@ -181,7 +193,7 @@ impl Batch {
             count += 1;
         }
         let codec = if count == 0 {
-            ottla_records::Codec::None
+            Codec::None
         } else {
             self.header.codec
         };
@@ -261,7 +273,7 @@ impl Batch {
             end_offset: header.end_offset(),
             records: header.count as usize,
             size: self.bytes.len(),
-            codec: Codec::from_wire(header.codec),
+            compression: compression_of(header.codec),
             producer_id: header.stamp.producer_id,
             producer_epoch: header.stamp.epoch,
             base_sequence: header.stamp.sequence,
@@ -286,7 +298,7 @@ impl Batch {
 
     fn try_contents(&self) -> Result<Contents<'_>, Box<dyn Error>> {
         let mut body = Cow::Borrowed(&self.bytes[HEADER_LEN..]);
-        if self.header.codec != ottla_records::Codec::None {
+        if self.header.codec != Codec::None {
             let mut plain = Vec::new();
             self.header
                 .codec
@@ -302,4 +314,14 @@ impl Batch {
         }
         Ok(Contents { body, records })
     }
+}
+
+fn codec_of(compression: Compression) -> Codec {
+    let found = CODECS.into_iter().find(|pair| pair.0 == compression);
+    found.expect("every codec is listed").1
+}
+
+fn compression_of(codec: Codec) -> Compression {
+    let found = CODECS.into_iter().find(|pair| pair.1 == codec);
+    found.expect("every codec is listed").0
 }

@@ -137,7 +137,7 @@ impl Network {
         self.transport == Transport::InMemory
     }
 
-    pub(crate) fn open_connections(&self) -> usize {
+    pub(crate) fn connection_count(&self) -> usize {
         self.connections
             .iter()
             .filter(|(_, task)| !task.is_finished())

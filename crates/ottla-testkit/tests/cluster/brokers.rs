@@ -166,11 +166,11 @@ async fn connections_end_with_their_client_or_the_cluster() {
     let mut leaving = connect(&cluster, 1).await;
     leaving.send(12, &fetch(0)).await;
     settle().await;
-    assert_eq!(cluster.open_connections(), 2);
+    assert_eq!(cluster.connection_count(), 2);
     drop(leaving);
     settle().await;
     assert_eq!(
-        (cluster.open_connections(), cluster.connections_accepted()),
+        (cluster.connection_count(), cluster.connections_accepted()),
         (1, 2)
     );
     drop(cluster);

@@ -297,22 +297,22 @@ async fn raw_and_corrupt_batches_are_served_as_they_are() {
 ))]
 #[tokio::test(start_paused = true)]
 async fn seeded_records_keep_their_parts_in_every_codec() {
-    use ottla_testkit::Codec;
+    use ottla::Compression;
 
     let (cluster, _) = one_partition().await;
     for codec in [
-        Codec::None,
-        Codec::Gzip,
-        Codec::Snappy,
-        Codec::Lz4,
-        Codec::Zstd,
+        Compression::None,
+        Compression::Gzip,
+        Compression::Snappy,
+        Compression::Lz4,
+        Compression::Zstd,
     ] {
         let seed = SeedRecord::new("value")
             .key("key")
             .header("h", "1")
             .null_header("h");
         cluster.seed_compressed(TOPIC, 0, codec, [seed]);
-        assert_eq!(cluster.batches(TOPIC, 0).pop().unwrap().codec, codec);
+        assert_eq!(cluster.batches(TOPIC, 0).pop().unwrap().compression, codec);
         let record = cluster.records(TOPIC).pop().unwrap();
         assert_eq!(record.key.unwrap(), b"key");
         assert_eq!(

@@ -162,7 +162,7 @@ async fn version_1_needs_partitions_added_and_keeps_its_epoch() {
         );
     }
     assert_eq!(cluster.records(TOPIC)[0].offset, 2);
-    assert_eq!(cluster.uncommitted_records(TOPIC).len(), 2);
+    assert_eq!(cluster.all_records(TOPIC).len(), 2);
 }
 
 #[tokio::test(start_paused = true)]
