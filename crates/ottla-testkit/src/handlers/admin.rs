@@ -180,10 +180,8 @@ fn doomed_topics(request: &DeleteTopicsRequest) -> impl Iterator<Item = TopicRef
 impl Handler for DeleteRecordsRequest {
     fn partitions(&self, _state: &State, _broker: i32) -> Vec<TopicPartition> {
         let partitions = self.topics.iter().flat_map(|topic| {
-            each_of(
-                topic.name.as_str(),
-                topic.partitions.iter().map(|ask| ask.partition_index),
-            )
+            let indexes = topic.partitions.iter().map(|ask| ask.partition_index);
+            each_of(topic.name.as_str(), indexes)
         });
         partitions.collect()
     }

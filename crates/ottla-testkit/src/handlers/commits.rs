@@ -31,9 +31,7 @@ const TXN_MEMBER_EPOCHS_SINCE: i16 = 6;
 impl Handler for OffsetCommitRequest {
     fn partitions(&self, state: &State, _broker: i32) -> Vec<TopicPartition> {
         let partitions = self.topics.iter().flat_map(|topic| {
-            let name = state
-                .topics
-                .label(&TopicRef::new(&topic.name, topic.topic_id));
+            let name = state.topics.label_either(&topic.name, topic.topic_id);
             each_of(name, topic.partitions.iter().map(|ask| ask.partition_index))
         });
         partitions.collect()
@@ -59,15 +57,9 @@ impl Handler for OffsetCommitRequest {
         for entry in &self.topics {
             let topic = TopicRef::new(&entry.name, entry.topic_id);
             let answers = entry.partitions.iter().filter_map(|ask| {
-                let commit = Commit {
-                    offset: ask.committed_offset,
-                    leader_epoch: ask.committed_leader_epoch,
-                    metadata: ask
-                        .committed_metadata
-                        .as_deref()
-                        .unwrap_or_default()
-                        .to_owned(),
-                };
+                let metadata = ask.committed_metadata.as_deref();
+                let commit =
+                    Commit::new(ask.committed_offset, ask.committed_leader_epoch, metadata);
                 let error_code = committer.attempt(state, &topic, ask.partition_index, commit)?;
                 let answer = OffsetCommitResponsePartition::default().with_error_code(error_code);
                 Some(answer.with_partition_index(ask.partition_index))
@@ -85,9 +77,7 @@ impl Handler for OffsetCommitRequest {
 impl Handler for TxnOffsetCommitRequest {
     fn partitions(&self, state: &State, _broker: i32) -> Vec<TopicPartition> {
         let partitions = self.topics.iter().flat_map(|topic| {
-            let name = state
-                .topics
-                .label(&TopicRef::new(&topic.name, topic.topic_id));
+            let name = state.topics.label_either(&topic.name, topic.topic_id);
             each_of(name, topic.partitions.iter().map(|ask| ask.partition_index))
         });
         partitions.collect()
@@ -118,15 +108,9 @@ impl Handler for TxnOffsetCommitRequest {
         for entry in &self.topics {
             let topic = TopicRef::new(&entry.name, entry.topic_id);
             let answers = entry.partitions.iter().filter_map(|ask| {
-                let commit = Commit {
-                    offset: ask.committed_offset,
-                    leader_epoch: ask.committed_leader_epoch,
-                    metadata: ask
-                        .committed_metadata
-                        .as_deref()
-                        .unwrap_or_default()
-                        .to_owned(),
-                };
+                let metadata = ask.committed_metadata.as_deref();
+                let commit =
+                    Commit::new(ask.committed_offset, ask.committed_leader_epoch, metadata);
                 let error_code = committer.attempt(state, &topic, ask.partition_index, commit)?;
                 let answer =
                     TxnOffsetCommitResponsePartition::default().with_error_code(error_code);

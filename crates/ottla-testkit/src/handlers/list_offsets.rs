@@ -30,10 +30,8 @@ const EARLIEST_PENDING_UPLOAD: i64 = -6;
 impl Handler for ListOffsetsRequest {
     fn partitions(&self, _state: &State, _broker: i32) -> Vec<TopicPartition> {
         let partitions = self.topics.iter().flat_map(|topic| {
-            each_of(
-                topic.name.as_str(),
-                topic.partitions.iter().map(|ask| ask.partition_index),
-            )
+            let indexes = topic.partitions.iter().map(|ask| ask.partition_index);
+            each_of(topic.name.as_str(), indexes)
         });
         partitions.collect()
     }
@@ -101,10 +99,8 @@ fn look_up(
 impl Handler for OffsetForLeaderEpochRequest {
     fn partitions(&self, _state: &State, _broker: i32) -> Vec<TopicPartition> {
         let partitions = self.topics.iter().flat_map(|topic| {
-            each_of(
-                topic.topic.as_str(),
-                topic.partitions.iter().map(|ask| ask.partition),
-            )
+            let indexes = topic.partitions.iter().map(|ask| ask.partition);
+            each_of(topic.topic.as_str(), indexes)
         });
         partitions.collect()
     }

@@ -35,9 +35,7 @@ impl Handler for OffsetFetchRequest {
         let partitions = groups
             .flat_map(|ask| asked_topics(&ask, state))
             .flat_map(|topic| {
-                let name = state
-                    .topics
-                    .label(&TopicRef::new(&topic.name, topic.topic_id));
+                let name = state.topics.label_either(&topic.name, topic.topic_id);
                 each_of(name, topic.partition_indexes)
             });
         partitions.collect()

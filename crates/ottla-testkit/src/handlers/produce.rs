@@ -29,9 +29,7 @@ const ENLISTS_SINCE: i16 = 12;
 impl Handler for ProduceRequest {
     fn partitions(&self, state: &State, _broker: i32) -> Vec<TopicPartition> {
         let partitions = self.topic_data.iter().flat_map(|topic| {
-            let name = state
-                .topics
-                .label(&TopicRef::new(&topic.name, topic.topic_id));
+            let name = state.topics.label_either(&topic.name, topic.topic_id);
             each_of(name, topic.partition_data.iter().map(|data| data.index))
         });
         partitions.collect()

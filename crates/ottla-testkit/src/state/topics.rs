@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kafka_protocol::messages::TopicName;
 use uuid::Uuid;
 
 use super::State;
@@ -65,6 +66,11 @@ impl Topics {
     /// The name by which fault rules know the topic: empty for an unknown id.
     pub(crate) fn label(&self, topic: &TopicRef) -> String {
         self.name_of(topic).unwrap_or_default().to_owned()
+    }
+
+    /// The label of whichever of the two fields the request's version filled in.
+    pub(crate) fn label_either(&self, name: &TopicName, id: Uuid) -> String {
+        self.label(&TopicRef::new(name, id))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Topic> {
