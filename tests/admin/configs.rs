@@ -2,7 +2,7 @@
 
 use ottla::ErrorKind;
 use ottla::admin::{Admin, ConfigChange, ConfigResource, ConfigSource};
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, assert_mentions};
 
 use crate::support::{admin, assert_fails, eventually};
 
@@ -37,11 +37,19 @@ async fn a_change_touches_only_the_settings_that_it_names(stage: &Stage) -> Resu
         .validate_only()
         .await
         .one()?;
-    let refused = change()
+    let half_wrong = change()
         .set("retention.bytes", "2")
         .set("retention.ms", "long");
-    let refusal = admin.alter_configs([refused]).await.one().unwrap_err();
-    assert!(refusal.to_string().contains("retention.ms"), "{refusal}");
+    let misspelt = change().set("retention.millis", "1");
+    let impossible = change().set("cleanup.policy", "compacted");
+    for (refused, name) in [
+        (half_wrong, "retention.ms"),
+        (misspelt, "retention.millis"),
+        (impossible, "cleanup.policy"),
+    ] {
+        let refusal = admin.alter_configs([refused]).await.one().unwrap_err();
+        assert_mentions(&refusal, name);
+    }
 
     let edits = change()
         .set("max.message.bytes", "4321")

@@ -2,7 +2,7 @@
 
 use ottla::{Client, ErrorKind, Record};
 use ottla_testkit::{Api, ErrorCode, When};
-use ottla_tests::Result;
+use ottla_tests::{Result, Setup, Stage, Version, scenario};
 use tokio::time::Instant;
 
 use crate::common::*;
@@ -170,6 +170,30 @@ fn a_denied_topic_names_its_acls_and_holds_up_no_other() -> Result<()> {
         assert!(started.elapsed() < seconds(1));
         Ok(())
     })
+}
+
+const IN_THE_YEAR_2100: i64 = 4_102_444_800_000;
+
+scenario!(kafka_4_refuses_a_record_from_the_far_future);
+async fn kafka_4_refuses_a_record_from_the_far_future(stage: &Stage) -> Result<()> {
+    let sender = Sender::new(stage, 1, &[]).await?;
+    let record = Record::new("a").timestamp(IN_THE_YEAR_2100);
+    let refused = sender.topic.write(record).await;
+    not_written(refused, ErrorKind::InvalidRecord, "timestamp");
+    assert_eq!(sender.write(0..1).await?, [0]);
+    Ok(())
+}
+
+scenario!(
+    kafka_3_takes_a_record_from_the_far_future,
+    v3_9 = Setup::new().version(Version::V3_9)
+);
+async fn kafka_3_takes_a_record_from_the_far_future(stage: &Stage) -> Result<()> {
+    let sender = Sender::new(stage, 1, &[]).await?;
+    let record = Record::new("a").timestamp(IN_THE_YEAR_2100);
+    sender.topic.write(record).await?;
+    assert_eq!(stage.read(&sender.name)?[0].timestamp, IN_THE_YEAR_2100);
+    Ok(())
 }
 
 #[test]

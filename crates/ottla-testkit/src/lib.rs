@@ -40,7 +40,8 @@
 //! - Retention and compaction run when a test asks. Offsets and producer state never expire by
 //!   themselves. Batches keep their producer's codec, whatever `compression.type` says.
 //! - A group changes between the classic and the KIP-848 protocol only while it is empty.
-//! - A topic's settings can be altered, and a broker's cannot.
+//! - A topic's settings can be altered, and a broker's cannot. The values of those that the cluster
+//!   does not act on are not checked.
 //! - There are no internal topics, no share groups, and no requests but those in [`Api`].
 //! - Older [`Release`]s offer their own newest versions, but not those that Kafka 4 removed.
 

@@ -5,8 +5,12 @@ use std::ops::RangeInclusive;
 
 use crate::{Api, Release};
 
+/// Before Kafka 4 its default is no limit (KIP-1030).
+const MAX_FUTURE_MS: &str = "log.message.timestamp.after.max.ms";
+const NO_LIMIT: &str = "9223372036854775807";
+
 /// The broker settings that the cluster acts on. The defaults are Kafka's, but for the two marked.
-const BROKER_DEFAULTS: [(&str, &str); 22] = [
+const BROKER_DEFAULTS: [(&str, &str); 23] = [
     ("auto.create.topics.enable", "true"),
     ("connections.max.idle.ms", "600000"),
     // Kafka's is 1, which no cluster that can lose a broker keeps. Capped at the broker count.
@@ -22,6 +26,7 @@ const BROKER_DEFAULTS: [(&str, &str); 22] = [
     ("group.max.size", "2147483647"),
     ("group.min.session.timeout.ms", "6000"),
     ("log.cleanup.policy", "delete"),
+    (MAX_FUTURE_MS, "3600000"),
     ("log.message.timestamp.type", "CreateTime"),
     ("log.retention.bytes", "-1"),
     ("log.retention.ms", "604800000"),
@@ -34,13 +39,60 @@ const BROKER_DEFAULTS: [(&str, &str); 22] = [
 ];
 
 /// The topic settings that the cluster acts on, and the broker setting that each falls back to.
-const TOPIC_FALLBACKS: [(&str, &str); 6] = [
+const TOPIC_FALLBACKS: [(&str, &str); 7] = [
     ("cleanup.policy", "log.cleanup.policy"),
     ("max.message.bytes", "message.max.bytes"),
+    ("message.timestamp.after.max.ms", MAX_FUTURE_MS),
     ("message.timestamp.type", "log.message.timestamp.type"),
     ("min.insync.replicas", "min.insync.replicas"),
     ("retention.bytes", "log.retention.bytes"),
     ("retention.ms", "log.retention.ms"),
+];
+
+/// The other topic settings of Kafka 2.4 to 4.4, which are stored unchecked and only reported.
+const REPORTED_ONLY: [&str; 34] = [
+    "compression.gzip.level",
+    "compression.lz4.level",
+    "compression.type",
+    "compression.zstd.level",
+    "delete.retention.ms",
+    "errors.deadletterqueue.group.enable",
+    "file.delete.delay.ms",
+    "flush.messages",
+    "flush.ms",
+    "follower.replication.throttled.replicas",
+    "index.interval.bytes",
+    "internal.segment.bytes",
+    "leader.replication.throttled.replicas",
+    "local.retention.bytes",
+    "local.retention.ms",
+    "max.compaction.lag.ms",
+    "max.decompressed.message.bytes",
+    "message.downconversion.enable",
+    "message.format.version",
+    "message.timestamp.before.max.ms",
+    "message.timestamp.difference.max.ms",
+    "min.cleanable.dirty.ratio",
+    "min.compaction.lag.ms",
+    "preallocate",
+    "remote.copy.lag.bytes",
+    "remote.copy.lag.ms",
+    "remote.log.copy.disable",
+    "remote.log.delete.on.disable",
+    "remote.storage.enable",
+    "segment.bytes",
+    "segment.index.bytes",
+    "segment.jitter.ms",
+    "segment.ms",
+    "unclean.leader.election.enable",
+];
+
+/// The words that a setting takes, by how its name ends.
+const CHOICES: [(&str, [&str; 2]); 4] = [
+    ("auto.create.topics.enable", ["true", "false"]),
+    ("cleanup.policy", ["compact", "delete"]),
+    ("message.timestamp.type", ["CreateTime", "LogAppendTime"]),
+    ("rebalance.protocols", ["classic", "consumer"]),
 ];
 
 /// What is fixed when a cluster starts.
@@ -85,12 +137,16 @@ impl Settings {
     }
 
     pub(crate) fn topic_defaults(&self) -> Configs {
-        let defaults = TOPIC_FALLBACKS.map(|(name, fallback)| (name, self.broker.text(fallback)));
+        let is_unlimited = self.release < Release::V4_4 && self.broker.0[MAX_FUTURE_MS].is_default;
+        let defaults = TOPIC_FALLBACKS.map(|(name, fallback)| match fallback {
+            MAX_FUTURE_MS if is_unlimited => (name, NO_LIMIT),
+            _ => (name, self.broker.text(fallback)),
+        });
         Configs::with_defaults(defaults)
     }
 }
 
-/// Named settings. One whose default is a number stays a number.
+/// Named settings, each with a value that it can take.
 #[derive(Clone, Debug)]
 pub(crate) struct Configs(BTreeMap<String, Config>);
 
@@ -119,9 +175,8 @@ impl Configs {
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
-        let is_number = |text: &str| text.parse::<i64>().is_ok();
-        if self.0.get(name).is_some_and(|old| is_number(&old.value)) && !is_number(value) {
-            return Err(format!("`{name}` takes a number, not `{value}`"));
+        if !REPORTED_ONLY.contains(&name) {
+            self.check(name, value)?;
         }
         self.0.insert(
             name.to_owned(),
@@ -158,5 +213,21 @@ impl Configs {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&String, &Config)> {
         self.0.iter()
+    }
+
+    fn check(&self, name: &str, value: &str) -> Result<(), String> {
+        if !self.contains(name) {
+            return Err(format!("there is no setting `{name}`"));
+        }
+        let Some((_, words)) = CHOICES.iter().find(|(end, _)| name.ends_with(end)) else {
+            let number = value.parse::<i64>().map(drop);
+            return number.map_err(|_| format!("`{name}` takes a number, not `{value}`"));
+        };
+        let mut items = value.split_terminator(',');
+        if !items.all(|item| words.contains(&item.trim())) {
+            let words = words.join(" or ");
+            return Err(format!("`{name}` takes {words}, not `{value}`"));
+        }
+        Ok(())
     }
 }

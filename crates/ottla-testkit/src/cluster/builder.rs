@@ -85,7 +85,7 @@ impl ClusterBuilder {
     /// | Area | Settings |
     /// |---|---|
     /// | New topics | `auto.create.topics.enable`, `num.partitions`, `default.replication.factor` (3, or all brokers if fewer) |
-    /// | Topic defaults | `message.max.bytes`, `min.insync.replicas`, `log.cleanup.policy`, `log.message.timestamp.type`, `log.retention.ms`, `log.retention.bytes` |
+    /// | Topic defaults | `message.max.bytes`, `min.insync.replicas`, `log.cleanup.policy`, `log.message.timestamp.type`, `log.message.timestamp.after.max.ms`, `log.retention.ms`, `log.retention.bytes` |
     /// | Connections | `connections.max.idle.ms`, `socket.request.max.bytes` |
     /// | Fetches | `fetch.max.bytes`, `max.incremental.fetch.session.cache.slots` |
     /// | Classic groups | `group.min.session.timeout.ms`, `group.max.session.timeout.ms`, `group.max.size`, `group.initial.rebalance.delay.ms` (0) |
@@ -94,7 +94,7 @@ impl ClusterBuilder {
     ///
     /// # Panics
     ///
-    /// If the setting is none of those, or takes a number and is given something else.
+    /// If the setting is none of those, or cannot take the value.
     pub fn broker_config(mut self, name: &str, value: impl ToString) -> Self {
         let configs = &mut self.settings.broker;
         assert!(

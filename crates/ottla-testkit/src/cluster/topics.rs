@@ -17,8 +17,8 @@ impl Cluster {
     }
 
     /// Creates a topic with settings of its own. The cluster acts on `cleanup.policy`,
-    /// `max.message.bytes`, `message.timestamp.type`, `min.insync.replicas`, `retention.bytes` and
-    /// `retention.ms`, and only reports the others.
+    /// `max.message.bytes`, `message.timestamp.after.max.ms`, `message.timestamp.type`,
+    /// `min.insync.replicas`, `retention.bytes` and `retention.ms`, and only reports Kafka's others.
     ///
     /// # Panics
     ///
@@ -40,13 +40,9 @@ impl Cluster {
     ///
     /// If a broker would refuse it.
     pub fn set_topic_config(&self, topic: &str, name: &str, value: impl ToString) {
-        if let Err(message) = self.control(|state, _| {
-            find_topic(state, topic)
-                .configs
-                .set(name, &value.to_string())
-        }) {
-            panic!("{message}");
-        }
+        let value = value.to_string();
+        let outcome = self.control(|state, _| find_topic(state, topic).configs.set(name, &value));
+        outcome.unwrap_or_else(|message| panic!("{message}"));
     }
 
     /// Deletes a topic, with the offsets that groups have committed for it.

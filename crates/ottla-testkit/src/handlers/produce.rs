@@ -167,8 +167,14 @@ impl Writer<'_> {
         if batch.bytes().len() > configs.size("max.message.bytes") {
             return Err(ErrorCode::MESSAGE_TOO_LARGE.into());
         }
-        batch.check_records(configs.text("cleanup.policy").contains("compact"))?;
-        if configs.text("message.timestamp.type") == "LogAppendTime" {
+        let keys_required = configs.text("cleanup.policy").contains("compact");
+        let uses_append_time = configs.text("message.timestamp.type") == "LogAppendTime";
+        let max_future = match uses_append_time {
+            true => Millis::MAX,
+            false => configs.number("message.timestamp.after.max.ms"),
+        };
+        batch.check_records(keys_required, self.now.saturating_add(max_future))?;
+        if uses_append_time {
             batch.header.log_append_time = true;
             batch.header.max_timestamp = self.now;
         }

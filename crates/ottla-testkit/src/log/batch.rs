@@ -137,7 +137,11 @@ impl Batch {
     }
 
     /// Checks every record, and corrects the header's latest time as a broker does.
-    pub(crate) fn check_records(&mut self, keys_required: bool) -> Result<(), Refusal> {
+    pub(crate) fn check_records(
+        &mut self,
+        keys_required: bool,
+        latest_allowed: Millis,
+    ) -> Result<(), Refusal> {
         let contents = self.try_contents().map_err(|error| {
             Refusal::new(
                 ErrorCode::INVALID_RECORD,
@@ -145,15 +149,19 @@ impl Batch {
             )
         })?;
         let mut faults = Vec::new();
+        let mut code = ErrorCode::INVALID_RECORD;
         let mut max_timestamp = i64::MIN;
         for (index, (entry, _)) in (0..).zip(&contents.records) {
             max_timestamp = max_timestamp.max(entry.timestamp);
             if keys_required && entry.key(&contents.body).is_none() {
                 faults.push((index, "A compacted topic takes no record without a key."));
+            } else if entry.timestamp > latest_allowed {
+                faults.push((index, "The timestamp is too far in the future."));
+                code = ErrorCode::INVALID_TIMESTAMP;
             }
         }
         if !faults.is_empty() {
-            let refusal = Refusal::new(ErrorCode::INVALID_RECORD, "Some records were refused.");
+            let refusal = Refusal::new(code, "Some records were refused.");
             return Err(Refusal {
                 records: faults,
                 ..refusal

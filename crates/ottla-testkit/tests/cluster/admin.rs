@@ -68,9 +68,10 @@ async fn topics_are_created_and_deleted_in_every_version() {
 async fn impossible_topics_are_refused() {
     let cluster = Cluster::builder().in_memory();
     let mut client = connect(&cluster, 1).await;
-    let config = CreatableTopicConfig::default()
-        .with_name(text("retention.ms"))
-        .with_value(Some(text("long")));
+    let with_setting = |name, value| {
+        let config = CreatableTopicConfig::default().with_name(text(name));
+        new_topic().with_configs(vec![config.with_value(Some(text(value)))])
+    };
     let cases = [
         (
             new_topic().with_name(text("a b").into()),
@@ -85,7 +86,15 @@ async fn impossible_topics_are_refused() {
             ErrorCode::INVALID_REPLICATION_FACTOR,
         ),
         (
-            new_topic().with_configs(vec![config]),
+            with_setting("retention.ms", "long"),
+            ErrorCode::INVALID_CONFIG,
+        ),
+        (
+            with_setting("retention.millis", "5"),
+            ErrorCode::INVALID_CONFIG,
+        ),
+        (
+            with_setting("cleanup.policy", "compacted"),
             ErrorCode::INVALID_CONFIG,
         ),
     ];
@@ -144,4 +153,20 @@ async fn a_topic_inherits_its_brokers_settings() {
         setting(&mut client, 4, "1", "group.min.session.timeout.ms").await,
         "6000"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ratio_that_was_a_whole_number_can_become_a_fraction() {
+    const RATIO: &str = "min.cleanable.dirty.ratio";
+    let (cluster, mut client) = one_partition().await;
+    cluster.set_topic_config(TOPIC, RATIO, 0);
+    cluster.set_topic_config(TOPIC, RATIO, 0.5);
+    assert_eq!(setting(&mut client, 2, TOPIC, RATIO).await, "0.5");
+}
+
+#[tokio::test(start_paused = true)]
+#[should_panic = "there is no topic `absent`"]
+async fn no_offset_can_be_set_in_a_topic_that_does_not_exist() {
+    let cluster = Cluster::builder().in_memory();
+    cluster.set_committed(GROUP, "absent", 0, 1);
 }
