@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use ottla::Config;
+use ottla::{Client, Config};
 
 /// It has no `Debug`, because a property may be a password.
 #[derive(Args)]
@@ -42,5 +42,9 @@ impl ClientArgs {
             config = config.bootstrap_servers(servers);
         }
         Ok(config)
+    }
+
+    pub(crate) async fn connect(&self, defaults: Config) -> Result<Client> {
+        Ok(Client::connect(self.config(defaults)?).await?)
     }
 }

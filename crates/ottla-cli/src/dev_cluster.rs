@@ -25,7 +25,7 @@ pub(crate) struct DevCluster {
     brokers: u16,
 
     /// The first broker's port, which the others' follow; with 0 each takes any free port
-    #[arg(long, value_name = "P", default_value_t = 9092)]
+    #[arg(long, default_value_t = 9092)]
     port: u16,
 }
 

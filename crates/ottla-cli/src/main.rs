@@ -15,6 +15,7 @@ mod escapes;
 mod faults;
 mod pace;
 mod perf;
+mod place;
 mod produce;
 mod progress;
 mod runtime;

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use ottla::Config;
 use ottla::admin::Admin;
-use ottla::{Client, Config};
 
 pub(crate) use self::cluster::Cluster;
 use self::failures::Failures;
@@ -28,6 +28,8 @@ const PATIENCE_TO_LOOK: Duration = Duration::from_secs(15);
 
 /// The flags that all of these commands have.
 #[derive(Args)]
+// With several properties after one -X, it would take the topics and groups that follow it too.
+#[command(mut_arg("command_property", |flag| flag.num_args(1)))]
 pub(crate) struct Common {
     /// Print one line of JSON for each item, instead of tables
     #[arg(short = 'J', long)]
@@ -39,18 +41,12 @@ pub(crate) struct Common {
 
 impl Common {
     async fn connect_to_look(&self) -> Result<Admin> {
-        self.connect(Config::new().api_timeout(PATIENCE_TO_LOOK))
-            .await
+        let defaults = Config::new().api_timeout(PATIENCE_TO_LOOK);
+        Ok(self.client.connect(defaults).await?.admin())
     }
 
     async fn connect_to_change(&self) -> Result<Admin> {
-        self.connect(Config::new()).await
-    }
-
-    async fn connect(&self, defaults: Config) -> Result<Admin> {
-        Ok(Client::connect(self.client.config(defaults)?)
-            .await?
-            .admin())
+        Ok(self.client.connect(Config::new()).await?.admin())
     }
 
     /// Prints what succeeded, and then what failed. A closed pipe hides no failure.

@@ -7,12 +7,13 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 use jiff::{SignedDuration, Timestamp};
 use ottla::admin::{Admin, At};
-use ottla::{ErrorKind, Offset, Partition};
+use ottla::{ErrorKind, Offset, Partition, Start};
 use serde_json::json;
 
 use super::view::{Field, Table};
 use super::{Common, Failures};
 use crate::console::show_note;
+use crate::place;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -215,20 +216,13 @@ fn parse_selection(text: &str) -> Result<Selection> {
     })
 }
 
-/// It takes the words of `consume -o` too.
 fn parse_place(text: &str) -> Result<Target> {
-    let millis = match text.strip_prefix("s@") {
-        Some(millis) => millis.parse().ok(),
-        None => text.parse().ok().map(Timestamp::as_millisecond),
-    };
-    Ok(match (text, millis, text.parse()) {
-        ("earliest" | "beginning", ..) => Target::Place(At::Earliest),
-        ("latest" | "end", ..) => Target::Place(At::Latest),
-        (_, Some(millis), _) => Target::Place(At::Time(millis)),
-        (.., Ok(offset @ 0..)) => Target::Offset(offset),
-        _ => bail!(
-            "expected earliest, latest, an offset, s@MS, or a time with its zone, as in 2026-03-01T12:00:00Z"
-        ),
+    Ok(match place::parse(text)? {
+        Start::Earliest => Target::Place(At::Earliest),
+        Start::Latest => Target::Place(At::Latest),
+        Start::Time(millis) => Target::Place(At::Time(millis)),
+        Start::Offset(offset) => Target::Offset(offset),
+        _ => bail!("an offset cannot be negative; --shift moves a group back"),
     })
 }
 

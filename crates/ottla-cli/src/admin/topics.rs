@@ -151,7 +151,7 @@ fn summary(topic: &TopicDescription) -> [Field; 5] {
     [
         ("topic", json!(topic.name)),
         ("partitions", json!(topic.partitions.len())),
-        ("replicas", json!(topic.replication_factor())),
+        ("replication_factor", json!(topic.replication_factor())),
         ("under_replicated", json!(under_replicated.count())),
         ("offline", json!(offline.count())),
     ]
@@ -223,14 +223,14 @@ fn partition_table(
         let found = starts.get(&it.partition).zip(ends.get(&it.partition));
         let found =
             found.map(|(start, end)| anyhow::Ok((start.clone()?.offset, end.clone()?.offset)));
-        let (earliest, end) = found.and_then(|found| failures.keep(found)).unzip();
+        let (start, end) = found.and_then(|found| failures.keep(found)).unzip();
         [
             ("partition", json!(it.partition.index())),
             ("leader", json!(it.leader)),
             ("replicas", json!(it.replicas)),
             ("in_sync", json!(it.in_sync)),
             ("offline", json!(it.offline)),
-            ("earliest", json!(earliest)),
+            ("start", json!(start)),
             ("end", json!(end)),
         ]
     });
@@ -243,9 +243,14 @@ impl Create {
         let topics = self.topics.iter().map(|name| self.new_topic(name));
         let mut failures = Failures::default();
         let table: Table = if self.if_not_exists {
+            let before = admin.describe_topics(&self.topics).await;
             let ensured = admin.ensure_topics(topics).await.into_iter();
             let ensured = ensured.filter_map(|(name, it)| failures.keep(it).map(|_| name));
-            ensured.map(|name| outcome(&name, "exists")).collect()
+            let rows = ensured.map(|name| match before[&name] {
+                Ok(_) => outcome(&name, "exists"),
+                Err(_) => outcome(&name, "created"),
+            });
+            rows.collect()
         } else {
             let created = admin.create_topics(topics).await.into_iter();
             let created = created.filter_map(|(name, it)| failures.keep(it).map(|()| name));

@@ -7,19 +7,19 @@ mod source;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, value_parser};
 use indicatif::ProgressBar;
-use ottla::{Client, Config, Partition, Start};
+use ottla::{Config, Partition, Start};
 
 use self::format::{Format, Printer};
 use self::output::Output;
 use self::source::Source;
 use crate::client_args::ClientArgs;
 use crate::console::forgive_closed_pipe;
-use crate::progress;
 use crate::shutdown::Shutdown;
+use crate::{place, progress};
 
 const EXAMPLES: &str = r"Format:
   %t  topic        %k  key      %K  key's length, or -1 if null      %T  time in milliseconds
@@ -54,10 +54,10 @@ pub(crate) struct Consume {
     #[arg(short = 'G', long)]
     group: Option<String>,
 
-    /// Where each partition starts: beginning, end, an offset N, -N before the end, or s@MS for a
-    /// time since the Unix epoch. With -G this moves the group there, and the default is where the
-    /// group stopped; without, it is the beginning
-    #[arg(short, long, value_name = "START", value_parser = parse_start)]
+    /// Where each partition starts: earliest (or beginning), latest (or end), an offset N, -N
+    /// before the end, or a time such as 2026-03-01T12:00:00Z or s@MS since the Unix epoch. With -G
+    /// this moves the group there, and the default is where the group stopped; without, earliest
+    #[arg(short, long, value_name = "PLACE", value_parser = place::parse)]
     #[arg(allow_negative_numbers = true)]
     offset: Option<Start>,
 
@@ -111,7 +111,7 @@ impl Consume {
 
     async fn open_source(&self) -> Result<Source> {
         let defaults = Config::new().max_poll_records(POLL_RECORDS);
-        let client = Client::connect(self.client.config(defaults)?).await?;
+        let client = self.client.connect(defaults).await?;
         // Only -G commits: a service's properties file may name a group whose offsets must not move.
         let builder = client.consumer().auto_commit(self.group.is_some());
         let (builder, start) = match &self.group {
@@ -172,16 +172,4 @@ impl Consume {
 
 fn parse_format(text: OsString) -> Result<Format> {
     Format::parse(text.as_encoded_bytes())
-}
-
-fn parse_start(text: &str) -> Result<Start> {
-    let time = text.strip_prefix("s@").map(str::parse);
-    Ok(match (text, time, text.parse::<i64>()) {
-        ("beginning", ..) => Start::Earliest,
-        ("end", ..) => Start::Latest,
-        (_, Some(Ok(millis @ 0..)), _) => Start::Time(millis),
-        (.., Ok(offset @ 0..)) => Start::Offset(offset),
-        (.., Ok(distance)) => Start::BeforeEnd(distance.unsigned_abs()),
-        _ => bail!("expected beginning, end, N, -N or s@MS"),
-    })
 }

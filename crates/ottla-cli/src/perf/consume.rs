@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Args;
-use ottla::{Client, Config, Consumer, OffsetReset, Records, Start};
+use ottla::{Config, Consumer, OffsetReset, Records, Start};
 
 use super::{Run, Tally};
 use crate::client_args::ClientArgs;
@@ -36,7 +36,7 @@ pub(crate) struct Consume {
 impl Consume {
     pub(super) async fn measure(&self) -> Result<()> {
         let defaults = Config::new().offset_reset(OffsetReset::Earliest);
-        let client = Client::connect(self.client.config(defaults)?).await?;
+        let client = self.client.connect(defaults).await?;
         let (builder, topic) = (client.consumer(), &self.run.topic);
         let builder = match &self.group {
             Some(group) => builder.group(group).subscribe([topic]),

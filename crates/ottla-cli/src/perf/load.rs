@@ -30,7 +30,7 @@ pub(super) struct Load {
 impl LoadArgs {
     pub(super) async fn set_up(&self, topic: &str) -> Result<Load> {
         let (payloads, keys) = (self.payloads.build()?, self.keys.build()?);
-        let client = Client::connect(self.client.config(Config::new())?).await?;
+        let client = self.client.connect(Config::new()).await?;
         let producer = client.producer().build()?;
         Ok(Load {
             topic: producer.topic(topic),

@@ -45,7 +45,7 @@ struct Run {
     runtime: Runtime,
 
     /// Report as one line of JSON
-    #[arg(long)]
+    #[arg(short = 'J', long)]
     json: bool,
 }
 

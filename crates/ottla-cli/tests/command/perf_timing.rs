@@ -27,7 +27,7 @@ fn median_ms(report: &Value) -> f64 {
 async fn produce_times_its_records_until_they_are_acknowledged() {
     let cluster = cluster(1);
     let fault = cluster.inject(When::request(Api::Produce).always(), stall());
-    let command = "perf produce -t t --num-records 50 --record-size 4 --json";
+    let command = "perf produce -t t --num-records 50 --record-size 4 -J";
     let report = report(Ottla::on(&cluster, command).run().await);
     fault.assert_fired();
     assert_eq!(report["latency_ms"]["samples"], 50);

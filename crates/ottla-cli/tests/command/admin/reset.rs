@@ -85,6 +85,7 @@ async fn a_plan_with_a_fault_changes_nothing() {
         "-t t",
         "-t t --to 3 --shift 1",
         "-t t --to 2026-03-01",
+        "-t t --to=-3",
         "-t t:x --to 3",
     ] {
         let ended = run(&cluster, &format!("groups reset g {words} --execute")).await;

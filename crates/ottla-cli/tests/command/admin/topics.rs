@@ -12,9 +12,9 @@ async fn a_list_is_aligned_and_counts_partitions_in_trouble() {
     cluster.set_in_sync_count("orders", 3, 1);
     cluster.remove_leader("t", 0);
     let expected = "\
-TOPIC   PARTITIONS  REPLICAS  UNDER-REPLICATED  OFFLINE
-orders          12         3                 1        0
-t                1         3                 0        1
+TOPIC   PARTITIONS  REPLICATION-FACTOR  UNDER-REPLICATED  OFFLINE
+orders          12                   3                 1        0
+t                1                   3                 0        1
 ";
     assert_eq!(run(&cluster, "topics list").await.text(), expected);
     assert_eq!(
@@ -31,9 +31,9 @@ async fn a_description_has_offsets_and_settings_and_does_not_wait_for_a_leader()
     cluster.remove_leader("t", 1);
     cluster.set_topic_config("t", "retention.ms", "5");
     let expected = "
-PARTITION  LEADER  REPLICAS  IN-SYNC  OFFLINE  EARLIEST  END
-        0       1  1         1        -               4    9
-        1       -  1         1        -               -    -
+PARTITION  LEADER  REPLICAS  IN-SYNC  OFFLINE  START  END
+        0       1  1         1        -            4    9
+        1       -  1         1        -            -    -
 
 SETTING       VALUE  SOURCE
 retention.ms  5      topic
@@ -72,9 +72,9 @@ async fn topics_are_created_and_deleted_although_one_of_them_fails() {
         "compact,delete"
     );
 
-    run(&cluster, "topics create t c -p 2 --if-not-exists")
-        .await
-        .assert_quiet_success();
+    let ensured = run(&cluster, "topics create c t -p 2 --if-not-exists -J").await;
+    assert_eq!(column(&ensured, "result"), json!(["created", "exists"]));
+    ensured.assert_quiet_success();
     assert_eq!(["t", "c"].map(|it| cluster.partition_count(it)), [1, 2]);
 
     run(&cluster, "topics delete a absent")
@@ -84,6 +84,12 @@ async fn topics_are_created_and_deleted_although_one_of_them_fails() {
     assert_eq!(column(&deleted, "result"), json!(["absent", "deleted"]));
     deleted.assert_quiet_success();
     assert_eq!(cluster.topics(), ["c", "t"]);
+}
+
+#[tokio::test]
+async fn names_may_follow_a_property() {
+    let ended = run(&cluster(1), "topics describe -J -X client.id=me t").await;
+    assert_eq!(column(&ended, "topic"), json!(["t"]));
 }
 
 #[tokio::test]
