@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use ottla::admin::{Admin, At, ConfigResource, Configs, FoundOffset, GroupLag, TopicDescription};
 use ottla::{ErrorKind, Partition, Probe, Result};
 
@@ -63,7 +64,7 @@ impl Facts {
         let broker = lag.map(|lag| lag.group.coordinator);
         let broker =
             ConfigResource::Broker(broker.or(reached.first().copied()).unwrap_or_default());
-        let future = At::Time(millis_at(SystemTime::now() + CLOCK_TOLERANCE));
+        let future = At::Time((Timestamp::now() + CLOCK_TOLERANCE).as_millisecond());
         let long_transaction = LONG_TRANSACTION.min(probe.settings.transaction_timeout);
         let (broker, future_records, open_transactions) = tokio::join!(
             admin.describe_configs([broker]),
@@ -81,7 +82,7 @@ impl Facts {
             future_records: future_records.into_iter().collect(),
             open_transactions,
             long_transaction,
-            now: millis_at(SystemTime::now()),
+            now: Timestamp::now().as_millisecond(),
         }
     }
 }
@@ -142,9 +143,4 @@ async fn topics(
 /// Zero if `end` is the earlier.
 pub(super) fn between(start: i64, end: i64) -> Duration {
     Duration::from_millis(end.saturating_sub(start).try_into().unwrap_or(0))
-}
-
-pub(super) fn millis_at(time: SystemTime) -> i64 {
-    let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-    since_epoch.as_millis() as i64
 }

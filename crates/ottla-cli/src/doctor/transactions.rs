@@ -4,14 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use ottla::admin::TransactionState::{CompleteAbort, CompleteCommit, Empty};
 use ottla::admin::{Admin, At, TransactionDescription};
 use ottla::{Isolation, Partition, Result};
 use tokio::time::sleep;
 
-use super::facts::{between, millis_at};
+use super::facts::between;
 
 /// A transaction that ends within this time is ordinary traffic.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
@@ -35,14 +36,11 @@ pub(super) async fn open_in(
     long: Duration,
 ) -> Vec<Result<OpenTransaction>> {
     let mut found = Vec::new();
-    let stable_ends = |partitions: Vec<Partition>| {
-        let ends = admin.list_offsets(partitions, At::Latest);
-        ends.isolation(Isolation::ReadCommitted)
-    };
     // In this order, a record that is written in between does not look like a transaction's.
     let ends = admin.list_offsets(partitions.clone(), At::Latest).await;
+    let stable_ends = admin.list_offsets(partitions, At::Latest);
     let mut held_at = BTreeMap::new();
-    for (partition, stable) in stable_ends(partitions).await {
+    for (partition, stable) in stable_ends.isolation(Isolation::ReadCommitted).await {
         match (stable, ends[&partition].clone()) {
             (Ok(stable), Ok(end)) if stable.offset < end.offset => {
                 held_at.insert(partition, stable.offset);
@@ -83,7 +81,7 @@ async fn still_open(
             let coordinated = coordinated.get(&producer.id);
             let coordinated = coordinated.filter(|it| it.partitions.contains(&partition));
             let started = coordinated.and_then(|it| it.started);
-            let told = started.map(|started| between(started, millis_at(SystemTime::now())));
+            let told = started.map(|started| between(started, Timestamp::now().as_millisecond()));
             Some(OpenTransaction {
                 partition,
                 offset,

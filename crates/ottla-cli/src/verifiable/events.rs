@@ -1,9 +1,9 @@
 //! The events, each one line of JSON.
 
 use std::borrow::Cow;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use ottla::Partition;
 use serde::Serialize;
 
@@ -83,16 +83,15 @@ pub(super) struct Summary<'a> {
 
 #[derive(Serialize)]
 struct Line<'a> {
-    timestamp: u64,
+    timestamp: i64,
     #[serde(flatten)]
     event: Event<'a>,
 }
 
 impl Event<'_> {
     pub(super) fn print(self) -> Result<()> {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH);
         let line = Line {
-            timestamp: now.unwrap_or_default().as_millis() as u64,
+            timestamp: Timestamp::now().as_millisecond(),
             event: self,
         };
         print_json(&line)
