@@ -43,8 +43,8 @@ async fn main() -> Result<()> {
         () = shutdown()? => Ok(()),
     };
     // Even after an error, or the group would wait for this member until its session times out.
-    consumer.close().await?;
-    result
+    let closed = consumer.close().await;
+    result.and(closed.map_err(Into::into))
 }
 
 async fn copy(consumer: &mut Consumer, sink: &mut Sink) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::program::{PATIENCE, Program, Service};
 use crate::tour::tour;
 
 const BILLING: &str = env!("CARGO_BIN_EXE_billing");
-const PIPELINE: &str = env!("CARGO_BIN_EXE_invoicing");
+const INVOICING: &str = env!("CARGO_BIN_EXE_invoicing");
 const SINK: &str = env!("CARGO_BIN_EXE_sink");
 
 fn order(id: u32) -> String {
@@ -56,7 +56,7 @@ async fn without_brokers_each_runs_on_a_cluster_of_its_own() -> Result<()> {
     }
     billing.stop().await?;
 
-    for path in [PIPELINE, SINK] {
+    for path in [INVOICING, SINK] {
         let mut program = Program::start(path, None, &[])?;
         program.counts_to(10).await?;
         program.stop().await?;
@@ -111,14 +111,14 @@ async fn the_pipeline_stopped_in_a_transaction_loses_and_doubles_nothing() -> Re
         );
         let brokers = cluster.bootstrap_servers();
 
-        let mut stopped = Program::start(PIPELINE, Some(&brokers), &[])?;
+        let mut stopped = Program::start(INVOICING, Some(&brokers), &[])?;
         timeout(PATIENCE, slow.wait_until_fired(1)).await?;
         stopped.signal()?;
         stopped.end().await?;
         assert_eq!(cluster.members("example-invoicing").len(), 0);
 
         cluster.seed(ORDERS, 0, [order(5)]);
-        let _next = Program::start(PIPELINE, Some(&brokers), &[])?;
+        let _next = Program::start(INVOICING, Some(&brokers), &[])?;
         timeout(
             PATIENCE,
             cluster.wait_for_commit("example-invoicing", ORDERS, 0, 6),

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use crate::program::{Program, Service};
-use crate::{BILLING, PIPELINE, SINK, order};
+use crate::{BILLING, INVOICING, SINK, order};
 
 const PLACED: u32 = 60;
 /// With one that is no order, and one without a value.
@@ -23,7 +23,7 @@ pub(crate) async fn tour(brokers: &str) -> Result<()> {
     let tour = Tour { brokers, client };
     tour.service().await.context("the service")?;
     tour.billing().await.context("the worker")?;
-    tour.pipeline().await.context("the pipeline")?;
+    tour.invoicing().await.context("the pipeline")?;
     tour.sink().await.context("the sink")
 }
 
@@ -70,10 +70,10 @@ impl Tour<'_> {
         Ok(())
     }
 
-    async fn pipeline(&self) -> Result<()> {
-        let mut pipeline = Program::start(PIPELINE, self.brokers, &[])?;
-        pipeline.counts_to(WRITTEN).await?;
-        pipeline.stop().await?;
+    async fn invoicing(&self) -> Result<()> {
+        let mut invoicing = Program::start(INVOICING, self.brokers, &[])?;
+        invoicing.counts_to(WRITTEN).await?;
+        invoicing.stop().await?;
 
         let mut invoices = Vec::new();
         for record in self.read(INVOICES).await? {
