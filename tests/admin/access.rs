@@ -6,9 +6,9 @@ use ottla::admin::{
 };
 use ottla::{Client, Config, ErrorKind, SaslMechanism, SecurityProtocol};
 use ottla_rig::{Kafka, Pki, Secured, Tool};
-use ottla_tests::{Result, Setup, Stage, Version};
+use ottla_tests::{Result, Setup, Stage, Version, settles_on};
 
-use crate::support::{admin, assert_fails, eventually};
+use crate::support::{admin, assert_fails};
 
 #[test]
 #[ignore = "needs real Kafka"]
@@ -81,7 +81,7 @@ async fn a_new_user_logs_in_and_may_do_what_its_acls_allow() -> Result<()> {
         .delete_scram_credentials([("dana", ScramMechanism::Sha256)])
         .await
         .one()?;
-    eventually(Some(ErrorKind::Authentication), async || {
+    settles_on(Some(ErrorKind::Authentication), async || {
         let login = log_in(SaslMechanism::ScramSha256, "first pässword").await;
         Ok(login.err().map(|error| error.kind()))
     })
@@ -129,14 +129,14 @@ async fn acls_are_created_selected_and_deleted(admin: &Admin) -> Result<()> {
             &acls[3..],
         ),
     ] {
-        eventually(selected.to_vec(), async || {
+        settles_on(selected.to_vec(), async || {
             Ok(admin.list_acls(filter.clone()).await?)
         })
         .await?;
     }
 
     assert_eq!(admin.delete_acls([acls[0].clone()]).await.one()?, acls[..1]);
-    eventually(4, async || Ok(admin.list_acls(all()).await?.len())).await?;
+    settles_on(4, async || Ok(admin.list_acls(all()).await?.len())).await?;
     assert_eq!(admin.delete_acls([all()]).await.one()?, acls[1..]);
     Ok(())
 }
@@ -167,11 +167,10 @@ async fn scram_credentials_are_set_listed_and_deleted(stage: &Stage) -> Result<(
     assert!(!format!("{credentials:?} {results:?}").contains("hunter2"));
     let listed = async || {
         let listed = admin.list_scram_credentials().await?.into_iter();
-        Ok(listed
-            .map(|it| (it.user, it.mechanism, it.iterations))
-            .collect())
+        let listed = listed.map(|it| (it.user, it.mechanism, it.iterations));
+        Ok(Vec::from_iter(listed))
     };
-    eventually(
+    settles_on(
         vec![("erin".into(), Sha256, 4096), ("erin".into(), Sha512, 5000)],
         listed,
     )
@@ -179,7 +178,7 @@ async fn scram_credentials_are_set_listed_and_deleted(stage: &Stage) -> Result<(
 
     let delete = || admin.delete_scram_credentials([("erin", Sha256)]);
     delete().await.one()?;
-    eventually(vec![("erin".into(), Sha512, 5000)], listed).await?;
+    settles_on(vec![("erin".into(), Sha512, 5000)], listed).await?;
     assert_fails(
         &delete().await.one(),
         ErrorKind::NotFound,
@@ -222,7 +221,7 @@ async fn quotas_are_set_listed_and_removed(stage: &Stage) -> Result<()> {
             [("consumer_byte_rate".into(), 4096.0)].into(),
         ),
     ];
-    eventually(expected.into(), async || Ok(admin.list_quotas().await?)).await?;
+    settles_on(expected.into(), async || Ok(admin.list_quotas().await?)).await?;
     let tool = Tool::java("ConfigCommand", &stage.kafka().bootstrap());
     let shown = tool
         .args(["--describe", "--entity-type", "clients"])

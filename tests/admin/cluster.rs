@@ -2,9 +2,9 @@
 
 use ottla::admin::{Admin, NewPartitions, NewTopic};
 use ottla::{ErrorKind, Partition};
-use ottla_tests::{Result, Stage, Version};
+use ottla_tests::{Result, Stage, Version, seconds, settles_on};
 
-use crate::support::{SECOND, admin, assert_fails, eventually};
+use crate::support::{admin, assert_fails};
 
 real!(a_log_directory_shows_the_size_of_each_replica);
 async fn a_log_directory_shows_the_size_of_each_replica(stage: &Stage) -> Result<()> {
@@ -60,7 +60,7 @@ async fn the_cluster_is_described(stage: &Stage, admin: &Admin) -> Result<()> {
         return Ok(());
     }
     // The rig's controller is node 0, and no broker.
-    eventually(Some(0), async || {
+    settles_on(Some(0), async || {
         Ok(admin.describe_cluster().await?.controller)
     })
     .await?;
@@ -96,7 +96,7 @@ async fn a_partition_moves_and_its_preferred_leader_is_elected(
         "InvalidReplicaAssignment",
     );
     moved_to([2, 1]).await.one()?;
-    eventually((vec![2, 1], 2, Some(1), Vec::new()), async || {
+    settles_on((vec![2, 1], 2, Some(1), Vec::new()), async || {
         let it = stage.kafka().witness().partitions(&topic)?.remove(1);
         Ok((
             it.replicas,
@@ -111,7 +111,7 @@ async fn a_partition_moves_and_its_preferred_leader_is_elected(
         .elect_leaders([Partition::new(&topic, 0), partition])
         .await;
     assert!(elected.all()?.into_values().eq([false, true]));
-    eventually(2, async || stage.leader(&topic, 1)).await
+    settles_on(2, async || stage.leader(&topic, 1)).await
 }
 
 async fn a_stuck_reassignment_is_listed_and_cancelled(stage: &Stage, admin: &Admin) -> Result<()> {
@@ -121,7 +121,7 @@ async fn a_stuck_reassignment_is_listed_and_cancelled(stage: &Stage, admin: &Adm
         .await
         .one()?;
     stage.kafka().broker(2).terminate()?;
-    eventually((None, vec![2]), async || {
+    settles_on((None, vec![2]), async || {
         let it = admin
             .describe_topics([&topic])
             .await
@@ -135,7 +135,7 @@ async fn a_stuck_reassignment_is_listed_and_cancelled(stage: &Stage, admin: &Adm
     let partition = || [Partition::new(&topic, 0)];
     let preferred = admin
         .elect_leaders(partition())
-        .within(90 * SECOND)
+        .within(seconds(90))
         .await
         .one();
     assert_fails(&preferred, ErrorKind::Broker, "PreferredLeaderNotAvailable");
@@ -158,7 +158,7 @@ async fn a_stuck_reassignment_is_listed_and_cancelled(stage: &Stage, admin: &Adm
         .map(|it| (it.partition, it.adding, it.removing));
     assert!(moving.eq(partition().map(|it| (it, vec![to], vec![from]))));
     admin.cancel_reassignments(partition()).await.one()?;
-    eventually(Vec::new(), async || Ok(admin.list_reassignments().await?)).await?;
+    settles_on(Vec::new(), async || Ok(admin.list_reassignments().await?)).await?;
     let again = admin.cancel_reassignments(partition()).await.one();
     assert_fails(&again, ErrorKind::Broker, "NoReassignmentInProgress");
     Ok(())

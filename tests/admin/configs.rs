@@ -2,9 +2,9 @@
 
 use ottla::ErrorKind;
 use ottla::admin::{Admin, ConfigChange, ConfigResource, ConfigSource};
-use ottla_tests::{Result, Stage, assert_mentions};
+use ottla_tests::{Result, Stage, assert_mentions, settles_on};
 
-use crate::support::{admin, assert_fails, eventually};
+use crate::support::{admin, assert_fails};
 
 async fn wait_for(
     admin: &Admin,
@@ -13,7 +13,7 @@ async fn wait_for(
     value: &str,
     from: ConfigSource,
 ) -> Result<()> {
-    eventually((Some(value.to_owned()), from), async || {
+    settles_on((Some(value.to_owned()), from), async || {
         let configs = admin.describe_configs([of.clone()]).await.one()?;
         Ok((configs[name].value.clone(), configs[name].source))
     })

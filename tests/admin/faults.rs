@@ -3,10 +3,10 @@
 use ottla::admin::{At, ConfigResource, NewTopic};
 use ottla::{ErrorKind, Offset, Partition};
 use ottla_testkit::{Action, Api, ErrorCode, When};
-use ottla_tests::{Result, Setup, Stage, Version};
+use ottla_tests::{Result, Setup, Stage, Version, seconds};
 use tokio::time::{Instant, sleep};
 
-use crate::support::{SECOND, admin, assert_fails, partitions};
+use crate::support::{admin, assert_fails, partitions};
 
 fn three_brokers(scenario: impl AsyncFnOnce(&Stage) -> Result<()>) -> Result<()> {
     Setup::new().brokers(3).run_embedded(scenario)
@@ -32,7 +32,7 @@ fn a_change_follows_the_controller() -> Result<()> {
         let when = When::request(Api::CreateTopics).broker(1).always();
         let deposed = cluster.inject(when, Action::Error(ErrorCode::NOT_CONTROLLER));
         let creation = tokio::spawn(admin.create_topics([NewTopic::new("t")]));
-        sleep(5 * SECOND).await;
+        sleep(seconds(5)).await;
         cluster.stop_broker(1);
         creation.await?.one()?;
         assert!((2..15).contains(&deposed.fired()), "{}", deposed.fired());
@@ -50,10 +50,10 @@ fn a_question_follows_its_leader_and_its_coordinator() -> Result<()> {
         cluster.move_leader(&topic, 0, 1);
         cluster.move_group_coordinator("g", 1);
         let delays = [Api::ListOffsets, Api::OffsetCommit]
-            .map(|api| cluster.inject(When::request(api), Action::Delay(2 * SECOND)));
+            .map(|api| cluster.inject(When::request(api), Action::Delay(seconds(2))));
         let end = tokio::spawn(admin.list_offsets(partitions(&topic, 1), At::Latest));
         let set = tokio::spawn(admin.set_offsets("g", [Offset::new(Partition::new(&topic, 0), 3)]));
-        sleep(SECOND).await;
+        sleep(seconds(1)).await;
         cluster.move_leader(&topic, 0, 2);
         cluster.move_group_coordinator("g", 3);
 
@@ -78,7 +78,7 @@ fn a_frozen_broker_fails_only_its_own_items_and_at_the_deadline() -> Result<()> 
 
         let started = Instant::now();
         let call = admin.list_offsets(partitions(&topic, 3), At::Latest);
-        let results: Vec<_> = call.within(5 * SECOND).await.into_iter().collect();
+        let results: Vec<_> = call.within(seconds(5)).await.into_iter().collect();
         assert_eq!((started.elapsed().as_secs(), refusals.fired()), (5, 3));
         assert!(results[0].1.is_ok() && results[1].1.is_ok(), "{results:?}");
         let error = assert_fails(&results[2].1, ErrorKind::Timeout, "no answer from broker 3");
@@ -91,7 +91,7 @@ fn a_frozen_broker_fails_only_its_own_items_and_at_the_deadline() -> Result<()> 
 fn a_time_out_names_the_last_cause() -> Result<()> {
     three_brokers(async |stage| {
         let topic = stage.topic(1)?;
-        let client = ottla::Client::connect(stage.config().api_timeout(7 * SECOND)).await?;
+        let client = ottla::Client::connect(stage.config().api_timeout(seconds(7))).await?;
         stage.cluster().remove_leader(&topic, 0);
         let started = Instant::now();
         let found = client
@@ -113,7 +113,7 @@ fn a_stuck_group_leaves_the_others_time_for_their_lag() -> Result<()> {
     three_brokers(async |stage| {
         let (admin, groups) = (admin(stage).await?, three_groups(stage)?);
         stage.cluster().freeze_broker(3);
-        let lags = admin.lag(&groups).within(10 * SECOND).await;
+        let lags = admin.lag(&groups).within(seconds(10)).await;
         assert_eq!(lags["g2"].clone()?.total()?, 1);
         assert_fails(&lags["g3"], ErrorKind::Timeout, "broker 3");
         Ok(())
@@ -138,7 +138,7 @@ fn a_listing_names_the_broker_that_it_lacks() -> Result<()> {
     three_brokers(async |stage| {
         let (admin, groups) = (admin(stage).await?, three_groups(stage)?);
         stage.cluster().freeze_broker(3);
-        let listing = admin.list_groups().within(5 * SECOND).await;
+        let listing = admin.list_groups().within(seconds(5)).await;
         assert_fails(
             &listing.clone().all(),
             ErrorKind::Timeout,
@@ -157,9 +157,9 @@ fn a_listing_has_each_group_once_although_they_move() -> Result<()> {
             let (admin, cluster, groups) =
                 (admin(stage).await?, stage.cluster(), three_groups(stage)?);
             let when = When::request(Api::ListGroups).broker(3);
-            let delay = cluster.inject(when, Action::Delay(2 * SECOND));
+            let delay = cluster.inject(when, Action::Delay(seconds(2)));
             let listing = tokio::spawn(admin.list_groups());
-            sleep(SECOND).await;
+            sleep(seconds(1)).await;
             match moves_away {
                 true => cluster.stop_broker(3),
                 false => cluster.move_group_coordinator("g1", 3),
@@ -201,9 +201,9 @@ fn a_new_topic_is_waited_for_until_brokers_know_it_and_leaders_serve_it() -> Res
             unknown,
         );
         let creation = tokio::spawn(admin.create_topics([NewTopic::new("t").partitions(3)]));
-        sleep(5 * SECOND).await;
+        sleep(seconds(5)).await;
         (1..=3).for_each(|broker| cluster.release_metadata(broker));
-        sleep(5 * SECOND).await;
+        sleep(seconds(5)).await;
         unserved.assert_fired();
         assert!(!creation.is_finished());
         unserved.remove();
@@ -237,7 +237,7 @@ fn a_denied_item_fails_at_once_and_alone() -> Result<()> {
             ErrorKind::Config,
             "longer than 32767 bytes",
         );
-        assert!(results["g1"].is_ok() && results["g3"].is_ok() && started.elapsed() < SECOND);
+        assert!(results["g1"].is_ok() && results["g3"].is_ok() && started.elapsed() < seconds(1));
         Ok(())
     })
 }
@@ -297,13 +297,13 @@ fn a_slow_change_holds_up_no_question() -> Result<()> {
         let (admin, topic) = (admin(stage).await?, stage.topic(1)?);
         let delay = stage
             .cluster()
-            .inject(When::request(Api::CreateTopics), Action::Delay(20 * SECOND));
+            .inject(When::request(Api::CreateTopics), Action::Delay(seconds(20)));
         let creation = tokio::spawn(admin.create_topics([NewTopic::new("t")]));
-        sleep(SECOND).await;
+        sleep(seconds(1)).await;
         delay.assert_fired();
         admin
             .list_offsets(partitions(&topic, 1), At::Latest)
-            .within(SECOND)
+            .within(seconds(1))
             .await
             .one()?;
         Ok(creation.await?.one()?)

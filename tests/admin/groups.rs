@@ -2,10 +2,10 @@
 
 use ottla::admin::{Admin, GroupDescription, GroupState, MemberId};
 use ottla::{Consumer, ErrorKind, GroupProtocol, Offset, Partition};
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, settles_on};
 use tokio::task::JoinSet;
 
-use crate::support::{admin, assert_fails, eventually, partitions};
+use crate::support::{admin, assert_fails, partitions};
 
 /// A classic group on every version, and a KIP-848 group.
 macro_rules! in_both_protocols {
@@ -47,7 +47,7 @@ impl<'a> Group<'a> {
         members.spawn(hold(builder.build()?));
 
         let admin = admin(stage).await?;
-        eventually(Some((GroupState::Stable, vec![2, 2])), async || {
+        settles_on(Some((GroupState::Stable, vec![2, 2])), async || {
             let shares = |it: GroupDescription| {
                 (
                     it.state,
@@ -142,7 +142,7 @@ async fn a_group_is_changed_only_once_its_members_are_gone(mut group: Group<'_>)
 
     // A static member stays in its group when it closes.
     group.members.shutdown().await;
-    eventually(1, async || group.stage.member_count(&id)).await?;
+    settles_on(1, async || group.stage.member_count(&id)).await?;
     let (fixed, stranger) = (
         MemberId::Static("fixed".into()),
         MemberId::Dynamic("stranger".into()),
@@ -152,7 +152,7 @@ async fn a_group_is_changed_only_once_its_members_are_gone(mut group: Group<'_>)
         .await;
     assert_fails(&removed[&stranger], ErrorKind::NotFound, "no such member");
     removed[&fixed].clone()?;
-    eventually(GroupState::Empty, async || {
+    settles_on(GroupState::Empty, async || {
         Ok(group.describe().await?.state)
     })
     .await?;

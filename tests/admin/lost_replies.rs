@@ -3,10 +3,10 @@
 use ottla::admin::{NewPartitions, NewTopic};
 use ottla::{ErrorKind, Outcome};
 use ottla_testkit::{Action, Api, ErrorCode, When};
-use ottla_tests::{Result, Setup, Version};
+use ottla_tests::{Result, Setup, Version, seconds};
 use tokio::time::sleep;
 
-use crate::support::{SECOND, admin, assert_fails};
+use crate::support::{admin, assert_fails};
 
 /// The ways in which a request takes effect without the client's learning of it.
 fn losses() -> [Action; 3] {
@@ -68,7 +68,7 @@ fn a_repeated_deletion_spares_a_new_topic_of_the_same_name() -> Result<()> {
         let (admin, cluster, topic) = (admin(stage).await?, stage.cluster(), stage.topic(1)?);
         cluster.inject(When::request(Api::DeleteTopics), Action::DropReply);
         let deletion = tokio::spawn(admin.delete_topics([&topic]));
-        sleep(SECOND).await;
+        sleep(seconds(1)).await;
         cluster.create_topic(&topic, 2);
         deletion.await?.one()?;
         assert_eq!(cluster.request_count(Api::DeleteTopics), 2);
@@ -88,7 +88,7 @@ fn a_change_that_times_out_is_in_doubt_only_if_it_went_unanswered() -> Result<()
                 .inject(When::request(Api::CreateTopics).always(), action);
             let created = admin
                 .create_topics([NewTopic::new("t")])
-                .within(5 * SECOND)
+                .within(seconds(5))
                 .await
                 .one();
             assert_eq!(
@@ -109,7 +109,7 @@ fn the_doubt_about_a_creation_outlasts_a_lagging_broker() -> Result<()> {
         cluster.hold_metadata(1);
         cluster.inject(When::request(Api::CreateTopics), Action::CloseAfterEffect);
         let creation = tokio::spawn(admin.create_topics([NewTopic::new("t")]));
-        sleep(5 * SECOND).await;
+        sleep(seconds(5)).await;
         cluster.release_metadata(1);
         let error = assert_fails(&creation.await?.one(), ErrorKind::AlreadyExists, "topic t");
         assert_eq!(error.outcome(), Some(Outcome::Unknown));

@@ -1,14 +1,10 @@
 //! What the scenarios of the admin client share.
 
 use std::fmt::Debug;
-use std::time::Duration;
 
 use ottla::admin::Admin;
 use ottla::{Error, ErrorKind, Partition};
-use ottla_tests::{Result, Stage};
-use tokio::time::{Instant, sleep};
-
-pub(crate) const SECOND: Duration = Duration::from_secs(1);
+use ottla_tests::{Result, Stage, assert_says};
 
 /// Runs a scenario on Kafka 2.8 and 4.4, embedded and real.
 macro_rules! old_and_new {
@@ -62,23 +58,6 @@ pub(crate) fn assert_fails<T: Debug>(
     says: &str,
 ) -> Error {
     let error = result.as_ref().expect_err("the call should have failed");
-    assert_eq!(error.kind(), kind, "{error}");
-    assert!(error.to_string().contains(says), "no {says:?} in: {error}");
+    assert_says(error, kind, &[says]);
     error.clone()
-}
-
-/// Looks until it sees what is expected, since brokers hear of changes late.
-pub(crate) async fn eventually<T: PartialEq + Debug>(
-    expected: T,
-    mut look: impl AsyncFnMut() -> Result<T>,
-) -> Result<()> {
-    let deadline = Instant::now() + 90 * SECOND;
-    loop {
-        let seen = look().await?;
-        if seen == expected || Instant::now() > deadline {
-            assert_eq!(seen, expected);
-            return Ok(());
-        }
-        sleep(SECOND / 10).await;
-    }
 }

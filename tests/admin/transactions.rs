@@ -3,9 +3,9 @@
 use ottla::admin::{At, TransactionState};
 use ottla::{ErrorKind, Partition};
 use ottla_rig::NewRecord;
-use ottla_tests::{Result, Setup, Stage, Version};
+use ottla_tests::{Result, Setup, Stage, Version, seconds, settles_on};
 
-use crate::support::{SECOND, admin, assert_fails, eventually, partitions};
+use crate::support::{admin, assert_fails, partitions};
 
 real!(a_partition_shows_its_open_transaction);
 async fn a_partition_shows_its_open_transaction(stage: &Stage) -> Result<()> {
@@ -25,7 +25,7 @@ async fn a_partition_shows_its_open_transaction(stage: &Stage) -> Result<()> {
     };
     assert_eq!(open().await?, [(3, 1)]);
     transaction.commit()?;
-    eventually(Vec::new(), open).await
+    settles_on(Vec::new(), open).await
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_transaction_is_listed_and_described() -> Result<()> {
         let open = results[&id].clone()?;
         assert_eq!(
             (open.state, open.timeout),
-            (TransactionState::Ongoing, 200 * SECOND)
+            (TransactionState::Ongoing, seconds(200))
         );
         assert_eq!(open.partitions, [Partition::new(&topic, 1)]);
         assert!(open.started.is_some() && open.coordinator == 1);
@@ -56,7 +56,7 @@ fn a_transaction_is_listed_and_described() -> Result<()> {
         assert_eq!(producers[0].id, open.producer_id);
 
         transaction.abort()?;
-        eventually(
+        settles_on(
             Some((open.producer_id, TransactionState::CompleteAbort)),
             async || {
                 let mut listed = admin.list_transactions().await.all()?.into_iter();

@@ -2,8 +2,7 @@
 
 use ottla::{Client, Compression, Error, Start};
 use ottla_testkit::{Action, Api, Cluster, When};
-use ottla_tests::Result;
-use tokio::runtime::Builder;
+use ottla_tests::{Result, paused_runtime};
 
 const MIB: usize = 1 << 20;
 
@@ -51,10 +50,7 @@ fn a_batch_that_decompresses_past_the_limit_is_refused() -> Result<()> {
 }
 
 fn assert_refused(prepare: impl FnOnce(&Cluster), limit: &str) -> Result<()> {
-    let runtime = Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()?;
+    let runtime = paused_runtime()?;
     let cluster = runtime.block_on(async { Cluster::builder().in_memory() });
     cluster.create_topic("orders", 1);
     prepare(&cluster);

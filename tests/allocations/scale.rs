@@ -8,8 +8,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use ottla::{Client, GroupProtocol, Record};
 use ottla_testkit::{Api, Cluster};
-use ottla_tests::Result;
-use tokio::runtime::Builder;
+use ottla_tests::{Result, paused_runtime};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -60,10 +59,7 @@ fn compare_sizes(protocol: GroupProtocol) -> Result<()> {
 
 /// The memory includes the brokers', which run on the same thread.
 fn costs(size: i32, protocol: GroupProtocol) -> Result<[(&'static str, u64); 3]> {
-    let runtime = Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()?;
+    let runtime = paused_runtime()?;
     let cluster = runtime.block_on(async { cluster_of(size) });
     let mut outcome = Ok(());
     let counted =

@@ -24,8 +24,5 @@ fn load(config: Config, text: &str) -> Result<Config> {
 
 #[track_caller]
 fn assert_names(error: &ottla::Error, words: &[&str]) {
-    assert_eq!(error.kind(), ottla::ErrorKind::Config, "{error}");
-    for word in words {
-        assert!(error.to_string().contains(word), "no {word:?} in: {error}");
-    }
+    ottla_tests::assert_says(error, ottla::ErrorKind::Config, words);
 }

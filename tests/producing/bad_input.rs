@@ -2,7 +2,7 @@
 
 use ottla::{Client, ErrorKind, Record};
 use ottla_testkit::{Api, ErrorCode, When};
-use ottla_tests::{Result, Setup, Stage, Version, scenario};
+use ottla_tests::{Result, Setup, Stage, Version, assert_mentions, scenario};
 use tokio::time::Instant;
 
 use crate::common::*;
@@ -14,12 +14,7 @@ fn an_unreachable_cluster_is_named_at_once() -> Result<()> {
         let started = Instant::now();
         let error = Client::connect(stage.config()).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Network);
-        assert!(
-            error
-                .to_string()
-                .contains(&stage.cluster().broker_address(1)),
-            "{error}"
-        );
+        assert_mentions(&error, &stage.cluster().broker_address(1));
         assert!(started.elapsed().is_zero());
         Ok(())
     })
@@ -202,7 +197,7 @@ fn acks_zero_cannot_be_idempotent() -> Result<()> {
         let builder = stage.client().await?.producer().set("acks", "0")?;
         let error = builder.idempotence(true).build().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Config);
-        assert!(error.to_string().contains("acks=0"), "{error}");
+        assert_mentions(&error, "acks=0");
         Ok(())
     })
 }

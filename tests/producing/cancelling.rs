@@ -1,34 +1,16 @@
 //! Many sends at once, and futures that are dropped halfway.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
-
 use futures_util::future::{join_all, try_join_all};
 use futures_util::{FutureExt, StreamExt, stream};
 use ottla::{Client, Producer, Record, Topic};
 use ottla_testkit::Cluster;
-use ottla_tests::Result;
+use ottla_tests::{Result, drop_at};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::common::*;
 
 const SENDS: usize = 10_000;
 const TINY_BUFFER: (&str, &str) = ("buffer.memory", "2000");
-
-/// Drops `future` at its `nth` await point, unless it ends sooner.
-async fn drop_at<T>(nth: usize, future: impl Future<Output = T>) -> Option<T> {
-    let (mut future, mut waits) = (pin!(future), 0);
-    let polled = poll_fn(|cx| match future.as_mut().poll(cx) {
-        Poll::Ready(value) => Poll::Ready(Some(value)),
-        Poll::Pending if waits == nth => Poll::Ready(None),
-        Poll::Pending => {
-            waits += 1;
-            Poll::Pending
-        }
-    });
-    polled.await
-}
 
 /// Runs `test` from both kinds of runtime, with the client on its own thread as it is by default,
 /// and hands what it returns to `check`, with the numbers in the log.

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use ottla::{Client, Delivery, Error, ErrorKind, Outcome, Producer, Record, Topic};
 use ottla_testkit::{Action, Api, Cluster, ErrorCode, Fault, When};
 pub(crate) use ottla_tests::{Buffered, millis, seconds};
-use ottla_tests::{Result, Setup, Stage};
+use ottla_tests::{Result, Setup, Stage, assert_mentions};
 
 pub(crate) type Settings<'a> = &'a [(&'a str, &'a str)];
 
@@ -132,7 +132,7 @@ pub(crate) fn failed<T: Debug>(
         (kind, Some(outcome)),
         "{error}"
     );
-    assert!(error.to_string().contains(words), "{error}");
+    assert_mentions(&error, words);
     error
 }
 

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ottla::{Delivery, ErrorKind, Record, Topic};
-use ottla_rig::ApiKey;
 use ottla_testkit::Api;
-use ottla_tests::{Result, Setup, Stage, scenario};
+use ottla_tests::{Result, Setup, Stage, assert_mentions, scenario};
 use tokio::time::sleep;
 
 use crate::common::*;
@@ -47,11 +46,7 @@ async fn nothing_is_lost_doubled_or_reordered(stage: &Stage) -> Result<()> {
     let stop = Arc::new(AtomicBool::new(false));
     let load = tokio::spawn(keep_sending(sender.topic.clone(), stop.clone()));
 
-    let lost = stage.lose_replies(
-        Api::Produce,
-        ApiKey::PRODUCE,
-        &[1, 8, 9, 30, 50, 51, 52, 80],
-    );
+    let lost = stage.lose_replies(Api::Produce, &[1, 8, 9, 30, 50, 51, 52, 80]);
     while lost.count() < 8 {
         make_progress(&sender).await?;
     }
@@ -90,9 +85,6 @@ async fn too_few_replicas_are_named(stage: &Stage, name: String) -> Result<()> {
     let sender = Sender::to(stage, name, &[("delivery.timeout.ms", "5000")]).await?;
     let error = sender.topic.write(Record::new("a")).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Timeout);
-    assert!(
-        error.to_string().contains("min.insync.replicas=3"),
-        "{error}"
-    );
+    assert_mentions(&error, "min.insync.replicas=3");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use futures_util::future::try_join_all;
 use ottla::{ErrorKind, Record};
 use ottla_testkit::Action;
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, assert_mentions};
 use tokio::time::{Instant, sleep};
 
 use crate::common::*;
@@ -58,7 +58,7 @@ fn a_full_buffer_names_the_partition_that_fills_it() -> Result<()> {
             (error.partition(), started.elapsed()),
             (Some(1), seconds(2))
         );
-        assert!(error.to_string().contains("has no leader"), "{error}");
+        assert_mentions(&error, "has no leader");
         assert!(sender.producer.buffered_bytes() <= 20_000);
         Ok(())
     })

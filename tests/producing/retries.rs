@@ -1,7 +1,6 @@
 //! Batches that are sent again.
 
 use ottla::{ErrorKind, Record};
-use ottla_rig::ApiKey;
 use ottla_testkit::{Action, Api, ErrorCode};
 use ottla_tests::Result;
 use tokio::time::{Instant, sleep};
@@ -70,7 +69,7 @@ fn without_idempotence_a_retry_is_not_overtaken() -> Result<()> {
 fn without_idempotence_a_lost_reply_doubles_but_loses_nothing() -> Result<()> {
     embedded(async |stage| {
         let sender = Sender::new(stage, 1, &[("acks", "1"), ONE_PER_BATCH]).await?;
-        let _lost = stage.lose_replies(Api::Produce, ApiKey::PRODUCE, &[2]);
+        let _lost = stage.lose_replies(Api::Produce, &[2]);
         sender.write(0..3).await?;
         assert_eq!(stage.values(&sender.name)?, ["0", "1", "1", "2"]);
         Ok(())

@@ -145,7 +145,7 @@ fn an_ordinary_batch_after_a_very_compressible_one_takes_only_its_own_size() -> 
         fastrand::Rng::with_seed(1).fill(&mut noise);
         stage
             .cluster()
-            .seed_compressed(&topic, 0, ottla::Compression::Zstd, [noise]);
+            .seed_compressed(&topic, 0, Compression::Zstd, [noise]);
         let _held = consumer.poll().await?;
         assert!(consumer.buffered_bytes() < MIB);
         Ok(())

@@ -2,7 +2,7 @@
 
 use ottla::{ErrorKind, Partition, Record, Start};
 use ottla_testkit::{Action, Api, SeedRecord, When};
-use ottla_tests::{Result, Setup, Stage, scenario};
+use ottla_tests::{Result, Setup, Stage, eventually, scenario};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -47,7 +47,8 @@ scenario!(the_position_and_the_lag_follow_what_is_delivered);
 async fn the_position_and_the_lag_follow_what_is_delivered(stage: &Stage) -> Result<()> {
     let (topic, partition) = numbered(stage, 0..10)?;
     let mut consumer = reading(stage, &topic).await?.max_poll_records(4).build()?;
-    until(|| consumer.assignment().iter().any(|it| it.lag.is_some())).await?;
+    let has_lag = || Ok(consumer.assignment().iter().any(|it| it.lag.is_some()));
+    eventually("the lag is known", has_lag).await?;
     assert_eq!(consumer.position(&partition).await?, 0);
     let _held = consumer.poll().await?;
     let status = &consumer.assignment()[0];

@@ -39,16 +39,6 @@ pub(crate) async fn within<T>(limit: Duration, future: impl Future<Output = T>) 
     }
 }
 
-/// Waits until the condition holds.
-pub(crate) async fn until(mut condition: impl FnMut() -> bool) -> Result<()> {
-    within(seconds(100), async {
-        while !condition() {
-            sleep(millis(10)).await;
-        }
-    })
-    .await
-}
-
 pub(crate) fn offsets(records: &Records) -> Vec<i64> {
     records.iter().map(|record| record.offset()).collect()
 }

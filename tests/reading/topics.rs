@@ -2,7 +2,7 @@
 
 use ottla::{ErrorKind, OffsetReset, Partition, ResetReason, Start};
 use ottla_testkit::{Action, Api, ErrorCode, When};
-use ottla_tests::{Result, Setup, Stage, Version, scenario};
+use ottla_tests::{Result, Setup, Stage, Version, eventually, scenario};
 
 use crate::support::*;
 
@@ -142,7 +142,7 @@ async fn a_partition_that_is_added_is_read_from_its_first_record(stage: &Stage) 
         .consumer()
         .assign_topic(&topic, Start::Latest)
         .build()?;
-    until(|| !consumer.assignment().is_empty()).await?;
+    eventually("it is assigned", || Ok(!consumer.assignment().is_empty())).await?;
     assert_eq!(consumer.position(&partition).await?, 1);
     stage.grow_topic(&topic, 2)?;
     stage.write(&topic, 1, ["first"])?;

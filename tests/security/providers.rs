@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::gateway::Gateway;
 use crate::sessions::PLAIN;
-use crate::support::{SECOND, assert_refused, read, round_trip, with};
+use crate::support::{SECOND, assert_refused, both_ends, read, round_trip, with};
 
 const OAUTH: &str = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER";
 const IAM: &str = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=AWS_MSK_IAM";
@@ -133,12 +133,7 @@ async fn an_outage_past_the_tokens_end_fails_no_record_and_no_poll() -> Result<(
     })?;
     gateway.state().session_lifetime = Some(3 * SECOND);
     let client = Client::connect(config.authentication_grace(SECOND)).await?;
-    let mut consumer = client
-        .consumer()
-        .group("group")
-        .subscribe(["topic"])
-        .build()?;
-    let topic = client.producer().build()?.topic("topic");
+    let (mut consumer, topic) = both_ends(&client)?;
     for _ in 0..10 {
         topic.write(Record::new("a")).await?;
         read(&mut consumer, 1).await?;

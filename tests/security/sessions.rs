@@ -6,7 +6,7 @@ use ottla_testkit::{Action, Api, When};
 use tokio::time::{Instant, sleep};
 
 use crate::gateway::Gateway;
-use crate::support::{Logs, SECOND, assert_refused, read, with};
+use crate::support::{Logs, SECOND, assert_refused, both_ends, read, with};
 
 pub(crate) const PLAIN: &str = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN";
 
@@ -74,12 +74,7 @@ async fn a_password_that_reaches_the_client_late_fails_no_record_and_no_poll() -
         Ok(Login::new("alice", password))
     });
     let client = Client::connect(config).await?;
-    let mut consumer = client
-        .consumer()
-        .group("group")
-        .subscribe(["topic"])
-        .build()?;
-    let topic = client.producer().build()?.topic("topic");
+    let (mut consumer, topic) = both_ends(&client)?;
     topic.write(Record::new("a")).await?;
     read(&mut consumer, 1).await?;
 
@@ -101,12 +96,7 @@ async fn a_password_that_reaches_the_client_late_fails_no_record_and_no_poll() -
 async fn a_lasting_refusal_fails_sends_and_polls_after_the_grace_and_can_be_mended() -> Result<()> {
     let (gateway, config) = gateway_and_config()?;
     let client = Client::connect(config).await?;
-    let mut consumer = client
-        .consumer()
-        .group("group")
-        .subscribe(["topic"])
-        .build()?;
-    let topic = client.producer().build()?.topic("topic");
+    let (mut consumer, topic) = both_ends(&client)?;
     topic.write(Record::new("a")).await?;
     read(&mut consumer, 1).await?;
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ottla::{Client, Compression, Config, Consumer, Error, ErrorKind, Record};
+use ottla::{Client, Compression, Config, Consumer, Error, ErrorKind, Record, Topic};
 use ottla_rig::{Kafka, Pki, Secured};
 pub(crate) use ottla_rig::{Logs, unique};
 use tokio::time::timeout;
@@ -92,4 +92,10 @@ pub(crate) async fn assert_refused(config: Config, kind: ErrorKind, words: &[&st
         );
     }
     error
+}
+
+/// A member of a group that reads `topic`, and a producer's handle on it.
+pub(crate) fn both_ends(client: &Client) -> Result<(Consumer, Topic)> {
+    let consumer = client.consumer().group("group").subscribe(["topic"]);
+    Ok((consumer.build()?, client.producer().build()?.topic("topic")))
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use ottla::Partition;
-use ottla_tests::Result;
+use ottla_tests::{Result, millis, seconds};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 
 use crate::actors::Process;
 use crate::history::{Fact, History};
-use crate::plan::{GROUP, Plan, Weather, append, millis, seconds};
+use crate::plan::{GROUP, Plan, Weather, append};
 use crate::world::World;
 
 /// Longer than any time-out, and than any delay that a fault has begun.

@@ -7,8 +7,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::bail;
-use ottla_tests::{Logs, Result};
-use tokio::runtime::Builder;
+use ottla_tests::{Logs, Result, paused_runtime};
 
 /// A run takes milliseconds. Counting waits, not time, lets the process be suspended.
 const WAITS_OF_A_SECOND: usize = 120;
@@ -38,12 +37,7 @@ where
 
 fn run_paused<T, F: Future<Output = Result<T>>>(start: impl FnOnce() -> F) -> Result<T> {
     let _logs = std::env::var_os("RUST_LOG").map(|_| Logs::collect());
-    let mut builder = Builder::new_current_thread();
-    let result = builder
-        .enable_time()
-        .start_paused(true)
-        .build()?
-        .block_on(start());
+    let result = paused_runtime()?.block_on(start());
     match FIRST_PANIC.take() {
         Some(panic) => bail!("promise 7: a task {panic}"),
         None => result,

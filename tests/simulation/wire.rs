@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fastrand::Rng;
 use ottla::{Connecting, Connector, Socket};
+use ottla_tests::millis;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, duplex, split};
 use tokio::time::sleep;
 
 use crate::history::{ActorId, Fact};
-use crate::plan::{Weather, millis, pick};
+use crate::plan::{Weather, pick};
 use crate::world::World;
 
 /// Past this the network stalls, so that a loop of requests ends and can be reported.

@@ -9,15 +9,15 @@ use tokio::time::{Instant, sleep};
 
 use crate::Result;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = seconds(120);
 
 /// So many milliseconds.
-pub fn millis(count: u64) -> Duration {
+pub const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
 /// So many seconds.
-pub fn seconds(count: u64) -> Duration {
+pub const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 

@@ -5,19 +5,25 @@
 
 mod buffered;
 mod checks;
+mod lost_replies;
 #[cfg(doctest)]
 mod manual;
+mod runtime;
 mod seeds;
 mod setup;
 mod stage;
+mod stored;
 
 pub use anyhow::Result;
 pub use buffered::Buffered;
 pub use checks::{assert_mentions, assert_says, eventually, millis, seconds, settles_on};
+pub use lost_replies::LostReplies;
 pub use ottla_rig::{Logs, Version};
+pub use runtime::{drop_at, paused_runtime};
 pub use seeds::seeds;
 pub use setup::Setup;
-pub use stage::{LostReplies, Stage, Stored};
+pub use stage::Stage;
+pub use stored::Stored;
 
 /// Declares the tests of a scenario, in a module of its name.
 ///

@@ -10,7 +10,7 @@ use ottla_testkit::{Cluster, Release};
 use tokio::runtime::Builder;
 use tokio::time::timeout;
 
-use crate::{Logs, Result, Stage};
+use crate::{Logs, Result, Stage, paused_runtime};
 
 /// A scenario that hangs fails instead: after this long on the paused clock, or in real time.
 const EMBEDDED_LIMIT: Duration = Duration::from_secs(3600);
@@ -105,10 +105,7 @@ impl Setup {
     /// Runs a scenario in memory, on a paused clock.
     pub fn run_embedded(self, scenario: impl AsyncFnOnce(&Stage) -> Result<()>) -> Result<()> {
         let _logs = Logs::collect();
-        let runtime = Builder::new_current_thread()
-            .enable_time()
-            .start_paused(true)
-            .build()?;
+        let runtime = paused_runtime()?;
         runtime.block_on(async {
             let stage = Stage::embedded(self.start_embedded());
             timeout(EMBEDDED_LIMIT, scenario(&stage))

@@ -5,45 +5,24 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use ottla::{Client, Config};
-use ottla_rig::{
-    Afterwards, ApiKey, Injection, Isolation, Kafka, NewRecord, NewTopic, Rule, unique,
-};
-use ottla_testkit::{Action, Api, Cluster, When};
+use ottla_rig::{Isolation, Kafka, NewRecord, NewTopic, unique};
+use ottla_testkit::Cluster;
 use tokio::task::block_in_place;
 
-use crate::Result;
+use crate::checks::PATIENCE;
+use crate::{Result, Stored};
 
 /// A cluster under test. On real Kafka, whatever is read or written here goes through Java's client.
 #[derive(Debug)]
 pub struct Stage {
-    backend: Backend,
-    client_id: String,
+    pub(crate) backend: Backend,
+    pub(crate) client_id: String,
 }
 
 #[derive(Debug)]
-enum Backend {
+pub(crate) enum Backend {
     Embedded(Cluster),
     Real(Arc<Kafka>),
-}
-
-/// A record as another client reads it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Stored {
-    pub partition: i32,
-    pub offset: i64,
-    pub timestamp: i64,
-    pub key: Option<Vec<u8>>,
-    pub value: Option<Vec<u8>>,
-    pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
-}
-
-/// Replies that are being lost. Keep it for as long as they should be.
-#[derive(Debug)]
-#[must_use]
-pub struct LostReplies {
-    embedded: Vec<ottla_testkit::Fault>,
-    real: Vec<Injection>,
 }
 
 impl Stage {
@@ -156,11 +135,8 @@ impl Stage {
         self.either(
             |cluster| _ = cluster.seed(topic, partition, &values),
             |kafka| {
-                kafka
-                    .witness()
-                    .writer(topic)
-                    .write(&values.iter().map(record).collect::<Vec<_>>())
-                    .map(drop)
+                let records: Vec<_> = values.iter().map(record).collect();
+                kafka.witness().writer(topic).write(&records).map(drop)
             },
         )
     }
@@ -168,20 +144,10 @@ impl Stage {
     /// A topic's committed records, by partition and offset, read without ottla.
     pub fn read(&self, topic: &str) -> Result<Vec<Stored>> {
         let mut records: Vec<Stored> = self.either(
-            |cluster| {
-                cluster
-                    .records(topic)
-                    .into_iter()
-                    .map(Stored::from)
-                    .collect()
-            },
+            |cluster| Vec::from_iter(cluster.records(topic).into_iter().map(Stored::from)),
             |kafka| {
-                Ok(kafka
-                    .witness()
-                    .read(topic, Isolation::ReadCommitted)?
-                    .into_iter()
-                    .map(Stored::from)
-                    .collect())
+                let records = kafka.witness().read(topic, Isolation::ReadCommitted)?;
+                Ok(records.into_iter().map(Stored::from).collect())
             },
         )?;
         records.sort_by_key(|record| (record.partition, record.offset));
@@ -220,10 +186,8 @@ impl Stage {
         self.either(
             |cluster| cluster.members(group).len(),
             |kafka| {
-                Ok(kafka
-                    .witness()
-                    .group(group)?
-                    .map_or(0, |group| group.members.len()))
+                let group = kafka.witness().group(group)?;
+                Ok(group.map_or(0, |group| group.members.len()))
             },
         )
     }
@@ -289,36 +253,10 @@ impl Stage {
             let is_whole = partitions.all(|it| it.in_sync.len() == it.replicas.len());
             Ok(is_whole.then_some(()))
         };
-        let limit = std::time::Duration::from_secs(120);
         self.either(
             |_| (),
-            |kafka| ottla_rig::wait_for("the replicas", limit, || in_sync(kafka)),
+            |kafka| ottla_rig::wait_for("the replicas", PATIENCE, || in_sync(kafka)),
         )
-    }
-
-    /// Lets these requests of this scenario's clients take effect, counted from 1, and closes the
-    /// connection instead of answering. They must be in rising order.
-    pub fn lose_replies(&self, api: Api, key: ApiKey, which: &[u64]) -> LostReplies {
-        let mut lost = LostReplies {
-            embedded: Vec::new(),
-            real: Vec::new(),
-        };
-        for (earlier, nth) in which.iter().enumerate() {
-            match &self.backend {
-                Backend::Embedded(cluster) => {
-                    // A rule does not count the requests that an earlier rule took.
-                    let when = When::request(api).skip(*nth as usize - 1 - earlier);
-                    lost.embedded
-                        .push(cluster.inject(when, Action::CloseAfterEffect));
-                }
-                Backend::Real(kafka) => {
-                    let rule = Rule::nth(*nth, key, ottla_rig::Fault::DropReply(Afterwards::Close));
-                    lost.real
-                        .push(kafka.inject(rule.client_id(&self.client_id)));
-                }
-            }
-        }
-        lost
     }
 
     fn either<T>(
@@ -329,52 +267,6 @@ impl Stage {
         match &self.backend {
             Backend::Embedded(cluster) => Ok(embedded(cluster)),
             Backend::Real(kafka) => block_in_place(|| real(kafka)),
-        }
-    }
-}
-
-impl LostReplies {
-    /// How many have been lost so far.
-    pub fn count(&self) -> usize {
-        let embedded = self.embedded.iter().map(|fault| fault.fired());
-        embedded
-            .chain(self.real.iter().map(|injection| injection.fired() as usize))
-            .sum()
-    }
-}
-
-impl Stored {
-    /// The value as text. A null is empty.
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(self.value.as_deref().unwrap_or_default()).into_owned()
-    }
-}
-
-impl From<ottla_testkit::StoredRecord> for Stored {
-    fn from(record: ottla_testkit::StoredRecord) -> Self {
-        Self {
-            partition: record.partition,
-            offset: record.offset,
-            timestamp: record.timestamp,
-            key: record.key,
-            value: record.value,
-            headers: record.headers,
-        }
-    }
-}
-
-impl From<ottla_rig::Record> for Stored {
-    fn from(record: ottla_rig::Record) -> Self {
-        let headers = record.headers.into_iter();
-        Self {
-            partition: record.partition,
-            offset: record.offset,
-            timestamp: record.timestamp,
-            key: record.key,
-            value: record.value,
-            headers: headers
-                .map(|header| (header.key.into_bytes(), header.value))
-                .collect(),
         }
     }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use ottla::{Client, Config, Error, ErrorKind, Record};
 use ottla_testkit::{Action, When};
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, millis, seconds};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use crate::support::{Ownership, SECOND, settles_on};
+use crate::support::{Ownership, settles_on};
 
 // The names are fixed, since they choose the coordinators and a seed must repeat.
 const INPUT: &str = "input";
@@ -52,7 +52,7 @@ impl Job {
     pub(crate) async fn wait_for(&self, stage: &Stage, count: i32) -> Result<()> {
         let committed = || stage.committed(GROUP, INPUT);
         while committed()?.values().sum::<i64>() < count.into() {
-            sleep(SECOND / 20).await;
+            sleep(millis(50)).await;
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl Job {
             match error.kind() {
                 ErrorKind::Fenced | ErrorKind::Timeout | ErrorKind::Network => {
                     eprintln!("{id} starts again: {error}");
-                    sleep(SECOND).await;
+                    sleep(seconds(1)).await;
                 }
                 _ => return error,
             }
@@ -89,9 +89,9 @@ impl Job {
         let mut consumer = self
             .ownership
             .consumer(&client, GROUP, INPUT)
-            .session_timeout(6 * SECOND)
-            .heartbeat_interval(2 * SECOND)
-            .fetch_max_wait(10 * SECOND)
+            .session_timeout(seconds(6))
+            .heartbeat_interval(seconds(2))
+            .fetch_max_wait(seconds(10))
             .max_poll_records(self.records_per_poll)
             .build()?;
         let mut transactional = client.producer().transactional(id).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ottla::{ErrorKind, Outcome, Record};
 use ottla_rig::{ApiKey, Rule};
 use ottla_testkit::{Action, Api, ErrorCode, Fault, When};
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, seconds};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -18,13 +18,13 @@ in_both_protocols!(
 );
 async fn lost_replies_change_no_outcome(stage: &Stage) -> Result<()> {
     let mut writer = Writer::new(stage).await?;
-    let lose_next = |api, key| stage.lose_replies(api, key, &[1]);
+    let lose_next = |api| stage.lose_replies(api, &[1]);
 
-    let commit = lose_next(Api::EndTxn, ApiKey::END_TXN);
+    let commit = lose_next(Api::EndTxn);
     writer.commit("first").await?;
-    let abort = lose_next(Api::EndTxn, ApiKey::END_TXN);
+    let abort = lose_next(Api::EndTxn);
     writer.write("aborted").await?.abort().await?;
-    let write = lose_next(Api::Produce, ApiKey::PRODUCE);
+    let write = lose_next(Api::Produce);
     writer.commit("second").await?;
     writer.commit("third").await?;
 
@@ -36,13 +36,13 @@ async fn lost_replies_change_no_outcome(stage: &Stage) -> Result<()> {
 fn a_commit_that_arrives_late_does_not_commit_the_next_transaction() -> Result<()> {
     embedded(async |stage| {
         let mut writer = Writer::new(stage).await?;
-        let delay = Action::Delay(40 * SECOND);
+        let delay = Action::Delay(seconds(40));
         let late = stage.cluster().inject(When::request(Api::EndTxn), delay);
         writer.commit("first").await?;
         late.assert_fired();
 
         let transaction = writer.write("aborted").await?;
-        sleep(20 * SECOND).await;
+        sleep(seconds(20)).await;
         transaction.abort().await?;
         writer.commit("second").await?;
         writer.expect(stage, &["first", "second"]).await
@@ -55,13 +55,13 @@ fn after_a_late_write(
     check: impl AsyncFn(&Stage, Writer, Input) -> Result<()>,
 ) -> Result<()> {
     // It comes either before the producer has a new epoch, or after.
-    for init_delay in [10 * SECOND, Duration::ZERO] {
+    for init_delay in [seconds(10), Duration::ZERO] {
         kafka_2_8().run_embedded(async |stage| {
             let mut writer =
-                Writer::with(stage, |producer| producer.max_block(20 * SECOND)).await?;
+                Writer::with(stage, |producer| producer.max_block(seconds(20))).await?;
             let (input, cluster) = (Input::new(stage)?, stage.cluster());
             let mut consumer = input.consumer(stage, Ownership::Classic).await?;
-            let late = cluster.inject(When::request(api), Action::Delay(35 * SECOND));
+            let late = cluster.inject(When::request(api), Action::Delay(seconds(35)));
             cluster.inject(
                 When::request(Api::InitProducerId),
                 Action::Delay(init_delay),
@@ -69,7 +69,7 @@ fn after_a_late_write(
             let transaction = writer.copy(next(&mut consumer, "a").await?).await?;
             assert!(transaction.commit().await.unwrap_err().aborted());
             late.assert_fired();
-            sleep(30 * SECOND).await;
+            sleep(seconds(30)).await;
             check(stage, writer, input).await
         })?;
     }
@@ -91,10 +91,10 @@ fn a_record_that_reaches_a_real_broker_after_its_abort_is_not_committed() -> Res
     kafka_2_8().run_real(async |stage| {
         let client_id = stage.name("late");
         let mut writer = Writer::with(stage, |producer| {
-            producer.client_id(&client_id).request_timeout(3 * SECOND)
+            producer.client_id(&client_id).request_timeout(seconds(3))
         })
         .await?;
-        let delay = ottla_rig::Fault::DelayRequest(5 * SECOND);
+        let delay = ottla_rig::Fault::DelayRequest(seconds(5));
         let rule = Rule::nth(1, ApiKey::PRODUCE, delay).client_id(&client_id);
         let late = stage.kafka().inject(rule);
         let transaction = writer.producer.begin().await?;
@@ -103,7 +103,7 @@ fn a_record_that_reaches_a_real_broker_after_its_abort_is_not_committed() -> Res
         transaction.abort().await?;
 
         // A broker that refuses the record leaves nothing to wait for.
-        sleep(4 * SECOND).await;
+        sleep(seconds(4)).await;
         writer.commit("next").await?;
         writer.expect(stage, &["next"]).await
     })
@@ -210,7 +210,7 @@ fn a_commit_that_may_have_happened_before_the_fencing_is_unknown() -> Result<()>
 
 /// Copies "a" in a transaction whose commit gets no answer, until the fault is removed.
 async fn commit_in_doubt(stage: &Stage) -> Result<(Writer, ottla::Consumer, Fault)> {
-    let mut writer = Writer::with(stage, |producer| producer.max_block(5 * SECOND)).await?;
+    let mut writer = Writer::with(stage, |producer| producer.max_block(seconds(5))).await?;
     let input = Input::new(stage)?;
     let mut consumer = input.consumer(stage, Ownership::Classic).await?;
     let fault = cut_off(stage, Api::EndTxn);
@@ -242,7 +242,7 @@ fn an_unknown_outcome_stays_unknown_until_it_is_resolved() -> Result<()> {
 fn an_unknown_outcome_resolves_as_aborted_once_the_transaction_has_timed_out() -> Result<()> {
     version_2().run_embedded(async |stage| {
         let (mut writer, mut consumer, fault) = commit_in_doubt(stage).await?;
-        sleep(70 * SECOND).await;
+        sleep(seconds(70)).await;
         fault.remove();
         assert!(writer.producer.resolve().await.unwrap_err().aborted());
         let records = next(&mut consumer, "a").await?;
@@ -288,7 +288,7 @@ fn close_reports_a_commit_that_is_still_in_doubt_by_its_deadline() -> Result<()>
     embedded(async |stage| {
         let (writer, _consumer, _fault) = commit_in_doubt(stage).await?;
         let start = tokio::time::Instant::now();
-        let closed = writer.producer.close().within(20 * SECOND).await;
+        let closed = writer.producer.close().within(seconds(20)).await;
         assert_eq!(closed.unwrap_err().outcome(), Some(Outcome::Unknown));
         assert_eq!(start.elapsed().as_secs(), 20);
         Ok(())

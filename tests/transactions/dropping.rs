@@ -1,12 +1,8 @@
 //! Futures, transactions and producers that are dropped or leaked half-way.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
-
 use ottla::{ErrorKind, Outcome, Record};
 use ottla_testkit::{Api, ErrorCode};
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, drop_at, paused_runtime, seconds};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -14,16 +10,7 @@ use crate::support::*;
 /// Runs a future to its end, unless it has to wait more than `waits` times: then it is dropped.
 /// With no `waits` it is dropped before its first poll.
 async fn cut_short<T>(waits: Option<usize>, future: impl Future<Output = T>) -> Option<T> {
-    let (mut future, mut left) = (pin!(future), waits?);
-    poll_fn(|cx| match future.as_mut().poll(cx) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending if left == 0 => Poll::Ready(None),
-        Poll::Pending => {
-            left -= 1;
-            Poll::Pending
-        }
-    })
-    .await
+    drop_at(waits?, future).await
 }
 
 /// Runs a scenario with ever more `waits` for [`cut_short`], until it says that its future ended.
@@ -68,7 +55,7 @@ fn a_dropped_abort_still_aborts_and_rewinds() -> Result<()> {
         let (mut writer, input) = (Writer::new(stage).await?, Input::new(stage)?);
         let mut consumer = input.consumer(stage, Ownership::Classic).await?;
         let transaction = writer.copy(next(&mut consumer, "a").await?).await?;
-        sleep(SECOND).await;
+        sleep(seconds(1)).await;
         let ended = cut_short(waits, transaction.abort()).await;
         let records = next(&mut consumer, "a").await?;
         writer.copy(records).await?.commit().await?;
@@ -152,7 +139,12 @@ fn close_reports_an_abort_that_was_not_confirmed() -> Result<()> {
         let mut writer = Writer::new(stage).await?;
         let fault = cut_off(stage, Api::EndTxn);
         drop(writer.write("no").await?);
-        let error = writer.producer.close().within(SECOND).await.unwrap_err();
+        let error = writer
+            .producer
+            .close()
+            .within(seconds(1))
+            .await
+            .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Timeout);
         assert_eq!(error.outcome(), Some(Outcome::NotWritten));
         fault.assert_fired();
@@ -181,7 +173,7 @@ in_both_protocols!(a_producer_that_is_dropped_in_a_transaction_aborts_it);
 async fn a_producer_that_is_dropped_in_a_transaction_aborts_it(stage: &Stage) -> Result<()> {
     for is_leaked in [false, true] {
         let mut writer =
-            Writer::with(stage, |producer| producer.transaction_timeout(900 * SECOND)).await?;
+            Writer::with(stage, |producer| producer.transaction_timeout(seconds(900))).await?;
         let transaction = writer.write("no").await?;
         match is_leaked {
             true => std::mem::forget(transaction),
@@ -202,10 +194,10 @@ fn a_dropped_producer_stops_asking_once_the_transaction_has_timed_out() -> Resul
         let fault = cut_off(stage, Api::EndTxn);
         drop(writer.write("no").await?);
         drop(writer);
-        sleep(70 * SECOND).await;
+        sleep(seconds(70)).await;
         fault.assert_fired();
         let tries = fault.fired();
-        sleep(70 * SECOND).await;
+        sleep(seconds(70)).await;
         assert_eq!(fault.fired(), tries);
         assert_eq!(stage.cluster().connection_count(), 0);
         Ok(())
@@ -214,11 +206,7 @@ fn a_dropped_producer_stops_asking_once_the_transaction_has_timed_out() -> Resul
 
 #[test]
 fn nothing_hangs_or_panics_once_the_clients_runtime_is_gone() -> Result<()> {
-    let runtime = || {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        builder.enable_time().start_paused(true).build()
-    };
-    let first = runtime()?;
+    let first = paused_runtime()?;
     let (_cluster, mut writer) = first.block_on(async {
         let cluster = ottla_testkit::Cluster::builder().in_memory();
         let client = ottla::Client::connect(cluster.config()).await?;
@@ -228,7 +216,7 @@ fn nothing_hangs_or_panics_once_the_clients_runtime_is_gone() -> Result<()> {
     let transaction = first.block_on(writer.write("a"))?;
     drop(first);
 
-    let second = runtime()?;
+    let second = paused_runtime()?;
     second.block_on(async {
         let start = Instant::now();
         let error = transaction.commit().await.unwrap_err();

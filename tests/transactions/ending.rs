@@ -2,7 +2,7 @@
 
 use ottla::{ErrorKind, Record};
 use ottla_testkit::{Action, Api, ErrorCode, When};
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, seconds};
 
 use crate::support::*;
 
@@ -53,7 +53,7 @@ in_both_protocols!(records_that_an_abort_left_unsent_stay_out_of_the_next_transa
 async fn records_that_an_abort_left_unsent_stay_out_of_the_next_transaction(
     stage: &Stage,
 ) -> Result<()> {
-    let mut writer = Writer::with(stage, |producer| producer.linger(100 * SECOND)).await?;
+    let mut writer = Writer::with(stage, |producer| producer.linger(seconds(100))).await?;
     let transaction = writer.producer.begin().await?;
     let unsent = transaction.send(&writer.topic, Record::new("no")).await?;
     drop(transaction);
@@ -91,7 +91,7 @@ fn an_abort_waits_for_the_writes_in_flight() -> Result<()> {
     // This broker would let a write that comes after the marker into the next transaction.
     kafka_2_4().run_embedded(async |stage| {
         let mut writer = Writer::new(stage).await?;
-        let delay = Action::Delay(5 * SECOND);
+        let delay = Action::Delay(seconds(5));
         let late = stage.cluster().inject(When::request(Api::Produce), delay);
         let transaction = writer.producer.begin().await?;
         transaction.send(&writer.topic, Record::new("no")).await?;
@@ -204,7 +204,7 @@ fn a_transaction_follows_both_coordinators_when_they_move_or_die() -> Result<()>
 in_both_protocols!(a_time_out_above_the_brokers_limit_is_refused_by_name);
 async fn a_time_out_above_the_brokers_limit_is_refused_by_name(stage: &Stage) -> Result<()> {
     let producer = stage.client().await?.producer();
-    let producer = producer.transaction_timeout(1000 * SECOND);
+    let producer = producer.transaction_timeout(seconds(1000));
     let error = producer.transactional(stage.name("id")).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Config);
     assert_mentions(&error, "transaction.max.timeout.ms");

@@ -67,6 +67,7 @@ fn version_1_keeps_its_epoch_and_sequence_while_every_request_is_answered() -> R
         for broker in [1, 2, 1] {
             let cluster = stage.cluster();
             cluster.move_transaction_coordinator(&writer.id, broker);
+            assert_eq!(cluster.transaction_coordinator(&writer.id), Some(broker));
             writer.write("a").await?.abort().await?;
         }
         let stamps = stamps(stage, &writer);

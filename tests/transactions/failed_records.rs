@@ -2,7 +2,7 @@
 
 use ottla::{ErrorKind, Outcome, Record};
 use ottla_testkit::{Action, Api, ErrorCode, When};
-use ottla_tests::{Result, Stage, scenario};
+use ottla_tests::{Result, Stage, scenario, seconds};
 
 use crate::support::*;
 
@@ -88,12 +88,12 @@ fn a_record_that_was_never_queued_fails_the_commit() -> Result<()> {
 fn a_record_that_times_out_fails_the_commit() -> Result<()> {
     embedded(async |stage| {
         let mut writer =
-            Writer::with(stage, |producer| producer.delivery_timeout(40 * SECOND)).await?;
+            Writer::with(stage, |producer| producer.delivery_timeout(seconds(40))).await?;
         let topic = writer.topic.clone();
         let transaction = writer.write("no").await?;
         let fault = cut_off(stage, Api::Produce);
         transaction.send(&topic, Record::new("late")).await?;
-        tokio::time::sleep(45 * SECOND).await;
+        tokio::time::sleep(seconds(45)).await;
         fault.remove();
         let error = transaction.commit().await.unwrap_err();
         assert!(error.aborted());
@@ -106,7 +106,7 @@ fn a_record_that_times_out_fails_the_commit() -> Result<()> {
 #[test]
 fn a_commit_that_cannot_flush_in_time_is_aborted() -> Result<()> {
     embedded(async |stage| {
-        let mut writer = Writer::with(stage, |producer| producer.max_block(5 * SECOND)).await?;
+        let mut writer = Writer::with(stage, |producer| producer.max_block(seconds(5))).await?;
         let fault = cut_off(stage, Api::Produce);
         let error = writer.commit("no").await.unwrap_err();
         assert!(error.aborted());

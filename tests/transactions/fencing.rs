@@ -2,7 +2,7 @@
 
 use ottla::{Error, ErrorKind, Outcome};
 use ottla_testkit::Api;
-use ottla_tests::{Result, Stage, scenario};
+use ottla_tests::{Result, Stage, scenario, seconds};
 
 use crate::support::*;
 
@@ -57,7 +57,7 @@ fn a_fenced_producer_never_asks_for_its_id_back() -> Result<()> {
         let _new = take_over(stage, &old.id, old.topic.name()).await?;
         for _ in 0..3 {
             old.commit("old").await.unwrap_err();
-            tokio::time::sleep(100 * SECOND).await;
+            tokio::time::sleep(seconds(100)).await;
         }
         assert_eq!(stage.cluster().request_count(Api::InitProducerId), 2);
         Ok(())
@@ -67,7 +67,7 @@ fn a_fenced_producer_never_asks_for_its_id_back() -> Result<()> {
 /// Commits a transaction after the coordinator has aborted it for its age.
 async fn commit_too_late(stage: &Stage) -> Result<(Writer, Error)> {
     let mut writer =
-        Writer::with(stage, |producer| producer.transaction_timeout(5 * SECOND)).await?;
+        Writer::with(stage, |producer| producer.transaction_timeout(seconds(5))).await?;
     let topic = writer.topic.clone();
     let transaction = writer.write("late").await?;
     // Readers get no further than the open transaction.

@@ -2,7 +2,7 @@
 
 use ottla::{ErrorKind, Outcome, Partition, Start};
 use ottla_testkit::{Action, Api, ErrorCode, When};
-use ottla_tests::{Result, Stage, scenario};
+use ottla_tests::{Result, Stage, scenario, seconds};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -97,10 +97,10 @@ fn a_consumer_that_waits_for_its_producer_does_not_undo_the_old_instances_commit
         let (mut old, input) = (Writer::new(stage).await?, Input::new(stage)?);
         let mut old_consumer = input.consumer(stage, Ownership::Manual).await?;
         let waiting = input.consumer(stage, Ownership::Manual).await?;
-        sleep(SECOND).await;
+        sleep(seconds(1)).await;
         let records = next(&mut old_consumer, "a").await?;
         old.copy(records).await?.commit().await?;
-        sleep(30 * SECOND).await;
+        sleep(seconds(30)).await;
         waiting.close().await?;
         input.expect_committed(stage, 1).await
     })
@@ -198,7 +198,7 @@ fn a_consumer_in_transactions_makes_no_automatic_commit() -> Result<()> {
         let records = next(&mut consumer, "a").await?;
         writer.copy(records).await?.commit().await?;
         next(&mut consumer, "b").await?.done();
-        sleep(30 * SECOND).await;
+        sleep(seconds(30)).await;
         consumer.close().await?;
         assert_eq!(stage.cluster().request_count(Api::OffsetCommit), 0);
         Ok(())
@@ -212,7 +212,7 @@ fn an_automatic_commit_that_is_being_retried_cannot_undo_a_transactions() -> Res
 
 #[test]
 fn an_automatic_commit_that_is_still_in_flight_cannot_undo_a_transactions() -> Result<()> {
-    race_an_automatic_commit(Action::Delay(5 * SECOND))
+    race_an_automatic_commit(Action::Delay(seconds(5)))
 }
 
 fn race_an_automatic_commit(hindrance: Action) -> Result<()> {
@@ -227,11 +227,11 @@ fn race_an_automatic_commit(hindrance: Action) -> Result<()> {
         loop {
             let transaction = writer.copy(next(&mut consumer, "b").await?).await?;
             match transaction.commit().await {
-                Err(error) if error.aborted() => sleep(SECOND).await,
+                Err(error) if error.aborted() => sleep(seconds(1)).await,
                 other => break other?,
             }
         }
-        sleep(30 * SECOND).await;
+        sleep(seconds(30)).await;
         input.expect_committed(stage, 2).await
     })
 }

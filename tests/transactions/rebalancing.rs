@@ -2,7 +2,7 @@
 
 use ottla::Event;
 use ottla_testkit::{Api, ErrorCode};
-use ottla_tests::{Result, Stage};
+use ottla_tests::{Result, Stage, seconds};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -15,7 +15,7 @@ async fn a_member_that_was_too_slow_cannot_commit_what_its_successor_has(
         let (mut slow, input) = (Writer::new(stage).await?, Input::new(stage)?);
         let (client, topic) = (stage.client().await?, slow.topic.clone());
         let consumer = ownership.consumer(&client, &input.group, &input.topic);
-        let mut consumer = consumer.max_poll_interval(2 * SECOND).build()?;
+        let mut consumer = consumer.max_poll_interval(seconds(2)).build()?;
         let overtaken = slow.copy(consumer.poll().await?).await?;
 
         let mut quick = Writer::start(client.producer(), stage.name("id"), topic.name()).await?;
@@ -85,7 +85,7 @@ async fn a_revoked_partition_waits_for_the_transaction_that_consumed_from_it(
         while !matches!(consumer.next_event().await?, Event::Revoking(_)) {}
 
         let mut successor = input.consumer(stage, ownership).await?;
-        assert!(successor.poll().within(SECOND).await?.is_none());
+        assert!(successor.poll().within(seconds(1)).await?.is_none());
         transaction.commit().await?;
         drop(next(&mut successor, "b").await?);
         writer.expect(stage, &["a"]).await?;
@@ -97,17 +97,17 @@ async fn a_revoked_partition_waits_for_the_transaction_that_consumed_from_it(
 fn a_new_owner_waits_for_the_offsets_of_an_open_transaction() -> Result<()> {
     embedded(async |stage| {
         for ownership in Ownership::ALL {
-            let mut writer = Writer::with(stage, |producer| producer.max_block(SECOND)).await?;
+            let mut writer = Writer::with(stage, |producer| producer.max_block(seconds(1))).await?;
             let input = Input::new(stage)?;
             let mut consumer = input.consumer(stage, ownership).await?;
             let fault = cut_off(stage, Api::EndTxn);
             let transaction = writer.copy(next(&mut consumer, "a").await?).await?;
             transaction.commit().await.unwrap_err();
-            consumer.close().within(SECOND).await.ok();
-            sleep(SECOND).await;
+            consumer.close().within(seconds(1)).await.ok();
+            sleep(seconds(1)).await;
 
             let mut successor = input.consumer(stage, ownership).await?;
-            assert!(successor.poll().within(40 * SECOND).await?.is_none());
+            assert!(successor.poll().within(seconds(40)).await?.is_none());
             fault.remove();
             drop(next(&mut successor, "b").await?);
         }

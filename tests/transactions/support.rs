@@ -1,17 +1,14 @@
 //! The clusters that these tests share, and the steps that most of them take.
 
 use std::fmt::Debug;
-use std::time::Duration;
 
 use ottla::{
     Client, Consumer, ConsumerBuilder, GroupProtocol, ProducerBuilder, Record, Records, Start,
     Transaction, TransactionalProducer, TransactionalTopic,
 };
 use ottla_testkit::{Action, Api, ErrorCode, Fault, When};
-use ottla_tests::{Result, Setup, Stage, Version};
+use ottla_tests::{Result, Setup, Stage, Version, millis};
 pub(crate) use ottla_tests::{assert_mentions, settles_on};
-
-pub(crate) const SECOND: Duration = Duration::from_secs(1);
 
 pub(crate) fn version_1() -> Setup {
     version_2().old_transactions()
@@ -115,7 +112,7 @@ impl Ownership {
     pub(crate) fn consumer(self, client: &Client, group: &str, topic: &str) -> ConsumerBuilder {
         let consumer = client.consumer().group(group);
         match self {
-            Self::Classic => consumer.heartbeat_interval(SECOND / 2).subscribe([topic]),
+            Self::Classic => consumer.heartbeat_interval(millis(500)).subscribe([topic]),
             Self::Kip848 => consumer
                 .group_protocol(GroupProtocol::Consumer)
                 .subscribe([topic]),

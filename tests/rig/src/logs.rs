@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 use tracing::subscriber::DefaultGuard;
 use tracing_subscriber::EnvFilter;
 
+use crate::sync::lock;
+
 /// Collects the warnings that are logged on this thread, which on the embedded cluster is all of
 /// them. They are also printed with a failing test, and `RUST_LOG=debug` adds more.
 #[derive(Debug)]
@@ -42,7 +44,7 @@ impl Logs {
 
     /// Everything so far.
     pub fn text(&self) -> String {
-        self.text.0.lock().unwrap().clone()
+        lock(&self.text.0).clone()
     }
 }
 
@@ -50,7 +52,7 @@ impl io::Write for Text {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let line = String::from_utf8_lossy(bytes);
         eprint!("{line}");
-        self.0.lock().unwrap().push_str(&line);
+        lock(&self.0).push_str(&line);
         Ok(bytes.len())
     }
 

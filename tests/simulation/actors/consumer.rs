@@ -7,14 +7,14 @@ use ottla::{
     Client, Consumer, ConsumerBuilder, ConsumerHandle, Event, Partition, PartitionStream,
     PartitionStreams, Result, Start,
 };
-use ottla_tests::Buffered;
+use ottla_tests::{Buffered, millis, seconds};
 use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use super::Actor;
 use super::leases::Leases;
 use crate::history::Fact;
-use crate::plan::{Intake, Role, millis, pick, seconds};
+use crate::plan::{Intake, Role, pick};
 
 struct Application {
     actor: Actor,

@@ -12,11 +12,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use ottla::{Client, Error, Result};
+use ottla_tests::{millis, seconds};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::history::{ActorId, Fact};
-use crate::plan::{Exit, Part, Role, millis, pick, seconds};
+use crate::plan::{Exit, Part, Role, pick};
 use crate::wire::Wire;
 use crate::world::World;
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ottla::{Client, Delivery, Partition, Producer, Record, Result, Topic, Written};
-use ottla_tests::Buffered;
+use ottla_tests::{Buffered, seconds};
 use tokio::time::{sleep, timeout};
 
 use super::Actor;
 use crate::history::{ActorId, Ending, Fact, RecordId, value_of};
-use crate::plan::{pick, seconds};
+use crate::plan::pick;
 use crate::world::World;
 
 /// More than the topics accept, unless it is compressed.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use ottla::{Client, Error, Outcome, Record, Result, Start, Transaction, TransactionalProducer};
+use ottla_tests::seconds;
 use tokio::time::{sleep, timeout};
 
 use super::{Actor, transactional_id};
 use crate::history::{Fact, value_of};
-use crate::plan::{COPIES, pick, seconds};
+use crate::plan::{COPIES, pick};
 
 /// How far the application followed a transaction.
 enum Left {

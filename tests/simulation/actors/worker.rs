@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use ottla::{Client, Order, OwnedRecord, Partition, Result};
+use ottla_tests::millis;
 use tokio::time::sleep;
 
 use super::Actor;
 use crate::history::{Fact, Handed, id_of};
-use crate::plan::{millis, pick};
+use crate::plan::pick;
 
 pub(super) async fn play(mut actor: Actor, client: Client, order: Order) -> Result<()> {
     let consumer = client

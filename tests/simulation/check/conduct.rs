@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use ottla::{Error, ErrorKind};
 use ottla_testkit::{ErrorCode, Release};
-use ottla_tests::Result;
+use ottla_tests::{Result, seconds};
 
 use super::each_deed;
 use crate::history::{Ending, Fact, History};
-use crate::plan::{Part, Plan, Role, Weather, seconds};
+use crate::plan::{Part, Plan, Role, Weather};
 
 /// One oversized batch for each broker and one decompressed batch, as large as any in a run.
 const BEYOND_THE_BUDGETS: u64 = 32 * 1024;

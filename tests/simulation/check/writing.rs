@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use ottla::{Outcome, Partition};
-use ottla_tests::Result;
+use ottla_tests::{Result, millis};
 
 use super::each_deed;
 use crate::history::{ActorId, Ending, Fact, History, RecordId};
-use crate::plan::{COPIES, Plan, Role, millis};
+use crate::plan::{COPIES, Plan, Role};
 
 pub(super) type Places<'a> = BTreeMap<RecordId, (&'a Partition, i64)>;
 

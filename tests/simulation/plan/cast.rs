@@ -5,9 +5,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use ottla::Order;
 use ottla_testkit::Release;
+use ottla_tests::{millis, seconds};
 
 use super::settings::Settings;
-use super::{Plan, millis, pick, seconds};
+use super::{Plan, pick};
 
 /// A service's instance, which may be restarted several times.
 #[derive(Debug)]

@@ -10,6 +10,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use ottla::Partition;
 use ottla_testkit::Release;
+use ottla_tests::seconds;
 
 pub(crate) use self::cast::{Exit, Intake, Part, Role};
 pub(crate) use self::troubles::append;
@@ -158,12 +159,4 @@ impl Plan {
 
 pub(crate) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
-}
-
-pub(crate) const fn millis(count: u64) -> Duration {
-    Duration::from_millis(count)
-}
-
-pub(crate) const fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count)
 }

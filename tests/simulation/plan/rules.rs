@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 use ottla_testkit::{Action, Api, ErrorCode, When};
+use ottla_tests::millis;
 
-use super::{Plan, Role, millis, pick};
+use super::{Plan, Role, pick};
 
 /// Each error, and whether a broker can give it for a request that has taken effect.
 type Errors = &'static [(ErrorCode, bool)];

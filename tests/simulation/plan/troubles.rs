@@ -7,9 +7,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use ottla::{Compression, Partition};
 use ottla_testkit::{Action, Api, Cluster, ErrorCode, SeedRecord, When};
+use ottla_tests::millis;
 use tokio::time::sleep;
 
-use super::{GROUP, Plan, Weather, millis, pick, rules};
+use super::{GROUP, Plan, Weather, pick, rules};
 use crate::actors::transactional_id;
 use crate::history::{Fact, value_of};
 use crate::world::World;

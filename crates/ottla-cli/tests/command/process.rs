@@ -45,8 +45,11 @@ impl Ottla {
 
     /// Puts `-b` before the first of the flags.
     pub(crate) fn on(cluster: &Cluster, words: &str) -> Self {
-        let flag = format!(" -b {} -", cluster.bootstrap_servers());
-        Self::new(&words.replacen(" -", &flag, 1))
+        let (names, flags) = words.split_at(words.find(" -").unwrap_or(words.len()));
+        Self::new(&format!(
+            "{names} -b {}{flags}",
+            cluster.bootstrap_servers()
+        ))
     }
 
     pub(crate) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {

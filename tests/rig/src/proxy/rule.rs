@@ -11,38 +11,16 @@ impl ApiKey {
     pub const PRODUCE: Self = Self(0);
     /// Fetch.
     pub const FETCH: Self = Self(1);
-    /// ListOffsets.
-    pub const LIST_OFFSETS: Self = Self(2);
-    /// Metadata.
-    pub const METADATA: Self = Self(3);
     /// OffsetCommit.
     pub const OFFSET_COMMIT: Self = Self(8);
-    /// OffsetFetch.
-    pub const OFFSET_FETCH: Self = Self(9);
-    /// FindCoordinator.
-    pub const FIND_COORDINATOR: Self = Self(10);
-    /// JoinGroup.
-    pub const JOIN_GROUP: Self = Self(11);
     /// Heartbeat.
     pub const HEARTBEAT: Self = Self(12);
-    /// LeaveGroup.
-    pub const LEAVE_GROUP: Self = Self(13);
-    /// SyncGroup.
-    pub const SYNC_GROUP: Self = Self(14);
-    /// ApiVersions.
-    pub const API_VERSIONS: Self = Self(18);
-    /// InitProducerId.
-    pub const INIT_PRODUCER_ID: Self = Self(22);
     /// AddPartitionsToTxn.
     pub const ADD_PARTITIONS_TO_TXN: Self = Self(24);
-    /// AddOffsetsToTxn.
-    pub const ADD_OFFSETS_TO_TXN: Self = Self(25);
     /// EndTxn.
     pub const END_TXN: Self = Self(26);
     /// TxnOffsetCommit.
     pub const TXN_OFFSET_COMMIT: Self = Self(28);
-    /// ConsumerGroupHeartbeat.
-    pub const CONSUMER_GROUP_HEARTBEAT: Self = Self(68);
 }
 
 /// What happens to a request that a [`Rule`] picks, or to its reply.

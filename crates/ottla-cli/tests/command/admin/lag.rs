@@ -1,7 +1,8 @@
 use ottla_testkit::Cluster;
 use serde_json::json;
 
-use super::{column, command, run};
+use super::{column, run};
+use crate::process::Ottla;
 use crate::terminal::Screen;
 use crate::{cluster, numbers};
 
@@ -53,7 +54,7 @@ async fn a_partition_without_a_leader_leaves_the_total_unknown_and_fails_once() 
 #[tokio::test]
 async fn a_watch_shows_rates_and_the_time_to_catch_up() {
     let cluster = behind();
-    let mut watch = command(&cluster, "groups lag g --watch --interval 0.1 --json").spawn();
+    let mut watch = Ottla::on(&cluster, "groups lag g --watch --interval 0.1 --json").spawn();
     watch.wait_for_output(r#""read_rate":0.0"#).await;
     cluster.set_committed("g", "t", 1, 8);
     cluster.set_committed("g", "t", 0, 60);
@@ -79,12 +80,12 @@ async fn a_watch_shows_rates_and_the_time_to_catch_up() {
 async fn a_watch_redraws_only_a_terminal_and_outlasts_failures() {
     let cluster = behind();
     let words = "groups lag g absent --watch --interval 0.1";
-    let mut piped = command(&cluster, words).spawn();
+    let mut piped = Ottla::on(&cluster, words).spawn();
     piped.wait_for_output("catch up: never").await;
     assert!(!piped.terminate().await.text().contains('\x1b'));
 
     let (screen, terminal) = Screen::open();
-    let mut watch = command(&cluster, words).stdout(terminal).spawn();
+    let mut watch = Ottla::on(&cluster, words).stdout(terminal).spawn();
     assert!(watch.first_message().await.contains("group absent"));
     watch.terminate().await.bytes();
     let drawn = screen.text();

@@ -11,12 +11,8 @@ use serde_json::{Value, json};
 
 use crate::process::{Ended, Ottla};
 
-fn command(cluster: &Cluster, words: &str) -> Ottla {
-    Ottla::new(&format!("{words} -b {}", cluster.bootstrap_servers()))
-}
-
 async fn run(cluster: &Cluster, words: &str) -> Ended {
-    command(cluster, words).run().await
+    Ottla::on(cluster, words).run().await
 }
 
 /// One field of each line that a run printed with `--json`, whether or not it succeeded.
@@ -57,7 +53,7 @@ async fn a_closed_pipe_ends_a_command_quietly_but_hides_no_failure() {
     let into_closed_pipe = async |words| {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        command(&cluster, words).stdout(writer).run().await
+        Ottla::on(&cluster, words).stdout(writer).run().await
     };
     for words in [
         "cluster",
