@@ -73,6 +73,18 @@ fn a_broker_is_dialled_again_after_a_back_off_while_records_wait_for_it() {
 }
 
 #[test]
+fn batches_that_piled_up_while_connecting_go_in_a_request_each() {
+    let mut rig = rig_with(|settings| settings.batch_records = 1);
+    rig.warm_up(0);
+    rig.disconnected.insert(1);
+    rig.send(0);
+    rig.send(0);
+    rig.disconnected.clear();
+    rig.poll();
+    assert_eq!(rig.in_flight.len(), 2);
+}
+
+#[test]
 fn a_waiting_batch_does_not_go_to_a_former_leader() {
     let mut rig = Rig::new(settings());
     rig.disconnected.extend([1, 2]);
