@@ -292,6 +292,16 @@ mod tests {
     }
 
     #[test]
+    fn trimming_frees_every_idle_buffer() {
+        let budget = Budget::new(100_000);
+        drop([1024, 1024, 4096].map(|capacity| budget.take(capacity)));
+        assert_eq!(held(&budget), 6144);
+        budget.trim();
+        assert_eq!(held(&budget), 0);
+        assert!(lock(&budget.0.pool).idle.is_empty());
+    }
+
+    #[test]
     fn an_overdraft_or_growth_is_charged_and_not_kept() {
         let budget = Budget::new(10_000);
         let mut buffer = budget.take(20_000);

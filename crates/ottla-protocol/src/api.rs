@@ -247,3 +247,38 @@ impl CoordinatorApi for AddPartitionsToTxnRequest {
 fn first_error(mut codes: impl Iterator<Item = i16>) -> Option<Code> {
     codes.find_map(Code::try_from_code)
 }
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::add_partitions_to_txn_response::*;
+    use kafka_protocol::messages::offset_commit_response::*;
+    use kafka_protocol::messages::offset_fetch_response::OffsetFetchResponseGroup;
+
+    use super::*;
+
+    #[test]
+    fn a_coordinators_move_is_found_inside_the_reply() {
+        let moved = Code::NotCoordinator;
+        let partition = OffsetCommitResponsePartition::default().with_error_code(moved.code());
+        let topic = OffsetCommitResponseTopic::default().with_partitions(vec![partition]);
+        let committed = OffsetCommitResponse::default().with_topics(vec![topic]);
+        assert_eq!(OffsetCommitRequest::error(&committed), Some(moved));
+
+        let group = OffsetFetchResponseGroup::default().with_error_code(moved.code());
+        let fetched = OffsetFetchResponse::default().with_groups(vec![group]);
+        assert_eq!(OffsetFetchRequest::error(&fetched), Some(moved));
+    }
+
+    #[test]
+    fn a_skipped_partition_does_not_hide_the_one_that_was_refused() {
+        let codes = [Code::OperationNotAttempted, Code::TopicAuthorizationFailed];
+        let results = codes.map(|code| {
+            AddPartitionsToTxnPartitionResult::default().with_partition_error_code(code.code())
+        });
+        let topic =
+            AddPartitionsToTxnTopicResult::default().with_results_by_partition(results.into());
+        let reply =
+            AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(vec![topic]);
+        assert_eq!(AddPartitionsToTxnRequest::error(&reply), Some(codes[1]));
+    }
+}

@@ -271,3 +271,16 @@ impl Error for Failure {
         self.0.cause.as_deref().map(|cause| cause as &dyn Error)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_takes_its_kind_from_its_code_and_lasts_unless_it_is_passing() {
+        let refusal = Failure::refused(Code::InvalidTopicException, "no");
+        assert_eq!(refusal.kind(), Kind::InvalidTopic);
+        assert!(!refusal.is_retriable());
+        assert!(refusal.passing().is_retriable());
+    }
+}

@@ -239,6 +239,8 @@ impl Metadata {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
 
     use super::*;
@@ -307,5 +309,34 @@ mod tests {
         assert!(!metadata.hint(&place, Leader::from_wire(3, 5), None));
         assert!(metadata.hint(&place, Leader::from_wire(3, 6), None));
         assert_eq!(metadata.leader(&place).unwrap().broker, Some(3));
+    }
+
+    #[test]
+    fn a_refusal_dates_from_the_first_of_its_kind_in_a_row() {
+        let (mut metadata, start) = (Metadata::default(), Instant::now());
+        let mut refusal_at = |second, error_code| {
+            let mut denial = reply(1, &[]);
+            denial.topics[0].error_code = error_code;
+            metadata.merge(&denial, false, start + Duration::from_secs(second));
+            let (code, since) = metadata.topics[&TopicName::new("t")].refusal.unwrap();
+            (code, (since - start).as_secs())
+        };
+        assert_eq!(refusal_at(0, 0), (Code::LeaderNotAvailable, 0));
+        assert_eq!(refusal_at(1, 3), (Code::UnknownTopicOrPartition, 1));
+        assert_eq!(refusal_at(2, 3), (Code::UnknownTopicOrPartition, 1));
+    }
+
+    #[test]
+    fn a_moved_broker_is_news_and_a_repeated_reply_is_not() {
+        let (mut metadata, now) = (Metadata::default(), Instant::now());
+        let mut reply = reply(1, &[(0, 0)]).with_controller_id(0.into());
+        assert!(metadata.merge(&reply, true, now));
+        assert!(!metadata.merge(&reply, false, now));
+        reply.brokers[0].port += 1;
+        assert!(metadata.merge(&reply, false, now));
+        assert_eq!(
+            (metadata.controller, metadata.lists_all_topics),
+            (Some(0), true)
+        );
     }
 }

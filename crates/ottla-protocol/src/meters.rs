@@ -137,4 +137,13 @@ mod tests {
         assert_eq!(recent_at(22, 1), (111, 11, 10, 12));
         assert_eq!(recent_at(3605, 2), (113, 2, 2, 15));
     }
+
+    #[test]
+    fn times_are_counted_in_microseconds() {
+        let mut meters = Meters::<1>::default();
+        meters.add_time(0_usize, Duration::from_millis(2));
+        meters.add_time(0_usize, Duration::from_millis(1));
+        let Tally { count, sum, max } = meters.read(0_usize).total;
+        assert_eq!((count, sum, max), (2, 3000, 2000));
+    }
 }

@@ -187,3 +187,14 @@ fn committed_answers(response: OffsetFetchResponse) -> Result<Answers, Failure> 
 fn unless_refused(error_code: i16, position: Position) -> Result<Position, Code> {
     Code::try_from_code(error_code).map_or(Ok(position), Err)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A broker would show a replica what is beyond the high watermark.
+    #[test]
+    fn offsets_are_listed_as_a_consumer() {
+        assert_eq!(list_offsets(&[], false).replica_id.0, -1);
+    }
+}

@@ -224,4 +224,13 @@ mod tests {
         produce.batches[2].topic_id = Uuid::nil();
         assert_eq!(produce.spoken(), 3..=12);
     }
+
+    #[test]
+    fn only_small_bodies_are_copied() {
+        let produce = sample(None);
+        let pieces = produce.frame(13, &"id".into()).unwrap().into_pieces(0);
+        let is_shared = |body: &Bytes| pieces.iter().any(|piece| piece.as_ptr() == body.as_ptr());
+        let shared = produce.batches.iter().map(|batch| is_shared(&batch.body));
+        assert_eq!(Vec::from_iter(shared), [false, true, true]);
+    }
 }

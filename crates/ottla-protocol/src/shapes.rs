@@ -103,3 +103,82 @@ pub(crate) fn upgrade_offset_fetch(response: &mut OffsetFetchResponse, version: 
         .with_error_code(response.error_code);
     response.groups = vec![group];
 }
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use kafka_protocol::messages::fetch_request::ForgottenTopic;
+    use kafka_protocol::messages::leave_group_request::MemberIdentity;
+    use kafka_protocol::protocol::{Decodable, Encodable};
+
+    use super::*;
+    use crate::{Api, offset_fetch};
+
+    fn through_the_wire<M: Encodable + Decodable>(message: &M, version: i16) -> M {
+        let mut bytes = Vec::new();
+        message.encode(&mut bytes, version).unwrap();
+        M::decode(&mut Bytes::from(bytes), version).unwrap()
+    }
+
+    /// The request as a broker reads it, in each version that is spoken.
+    fn as_read<R: Api + Decodable>(request: R) -> impl Iterator<Item = (i16, R)> {
+        R::SPOKEN.map(move |version| {
+            let mut request = request.clone();
+            request.downgrade(version);
+            (version, through_the_wire(&request, version))
+        })
+    }
+
+    #[test]
+    fn the_expected_broker_is_named_where_the_version_allows() {
+        let request = ApiVersionsRequest::default().with_cluster_id(Some("c".into()));
+        for (version, read) in as_read(request.with_node_id(2)) {
+            assert_eq!(read.node_id == 2, version >= 5);
+        }
+    }
+
+    #[test]
+    fn a_fetch_forgets_topics_in_every_version_that_has_sessions() {
+        let forgotten = vec![ForgottenTopic::default()];
+        let request = FetchRequest::default().with_forgotten_topics_data(forgotten);
+        for (version, read) in as_read(request) {
+            assert_eq!(read.forgotten_topics_data.is_empty(), version < 7);
+        }
+    }
+
+    #[test]
+    fn every_version_names_the_member_that_leaves() {
+        let member = MemberIdentity::default().with_member_id("m".into());
+        for (version, read) in as_read(LeaveGroupRequest::default().with_members(vec![member])) {
+            let member = read.members.first();
+            let id = member.map_or(&read.member_id, |member| &member.member_id);
+            assert_eq!(id.as_str(), "m", "version {version}");
+        }
+    }
+
+    #[test]
+    fn every_version_names_the_group_whose_offsets_are_read() {
+        for (version, read) in as_read(offset_fetch("g", &[])) {
+            let group = read.groups.first();
+            let id = group.map_or(&read.group_id, |group| &group.group_id);
+            assert_eq!(id.as_str(), "g", "version {version}");
+        }
+    }
+
+    #[test]
+    fn every_version_asks_for_a_coordinator_and_gives_it() {
+        let request = FindCoordinatorRequest::default().with_coordinator_keys(vec!["g".into()]);
+        for (version, read) in as_read(request) {
+            let key = read.coordinator_keys.first().unwrap_or(&read.key);
+            assert_eq!(key.as_str(), "g", "version {version}");
+
+            let found = Coordinator::default().with_port(9092);
+            let mut reply = match read.coordinator_keys.is_empty() {
+                true => FindCoordinatorResponse::default().with_port(found.port),
+                false => FindCoordinatorResponse::default().with_coordinators(vec![found]),
+            };
+            FindCoordinatorRequest::upgrade(&mut reply, version);
+            assert_eq!(reply.coordinators[0].port, 9092, "version {version}");
+        }
+    }
+}

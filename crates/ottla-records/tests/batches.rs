@@ -53,6 +53,7 @@ fn read(batch: &[u8]) -> Result<Vec<Sample>, Error> {
         let copy = &batch[entry.extent()];
         let entry = entry.rebased(entry.extent().start);
         let headers = entry.headers(copy);
+        assert_eq!(headers.len(), headers.clone().count());
         samples.push(Sample {
             timestamp: entry.timestamp,
             key: entry.key(copy).map(Vec::from),
@@ -84,6 +85,7 @@ proptest! {
         prop_assert_eq!(&batch[17..21], crc32c::crc32c(&batch[21..]).to_be_bytes());
         prop_assert_eq!(Header::verify(&batch), Ok(()));
         let (header, _) = Header::parse(&batch).unwrap().unwrap();
+        prop_assert_eq!((header.base_offset, header.leader_epoch), (0, -1));
         prop_assert_eq!(Some(header.max_timestamp), samples.iter().map(|s| s.timestamp).max());
         prop_assert_eq!(read(&batch), Ok(samples));
     }
@@ -123,6 +125,38 @@ fn a_batch_may_hold_any_number_of_records_that_its_bytes_can() {
 fn an_offset_beyond_the_batch_is_refused() {
     let batch = write(&at_times(&[1, 2]), |header| header.last_offset_delta = 0);
     assert!(read(&batch).is_err());
+}
+
+#[test]
+fn a_batch_whose_offsets_could_overflow_or_go_back_is_refused() {
+    for (base_offset, last_offset_delta) in [(-1, 0), (i64::MAX - 1, i32::MAX), (0, -1)] {
+        let batch = write(&at_times(&[1]), |header| {
+            header.base_offset = base_offset;
+            header.last_offset_delta = last_offset_delta;
+        });
+        assert!(Header::parse(&batch).is_err(), "{base_offset}");
+    }
+}
+
+#[test]
+fn a_length_that_ends_inside_the_header_is_refused() {
+    let mut batch = write(&at_times(&[1]), |_| {});
+    batch[8..12].copy_from_slice(&48_i32.to_be_bytes());
+    assert!(Header::parse(&batch).is_err());
+}
+
+#[test]
+fn a_header_count_that_the_record_has_no_bytes_for_is_refused() {
+    let mut batch = write(&at_times(&[1]), |_| {});
+    *batch.last_mut().unwrap() = 2;
+    assert!(read(&batch).is_err());
+}
+
+#[test]
+fn a_false_record_count_is_bounded_by_the_bytes() {
+    let batch = write(&at_times(&[1, 1, 1]), |header| header.count = u32::MAX);
+    let (header, len) = Header::parse(&batch).unwrap().unwrap();
+    assert_eq!(Indexer::new(&header, HEADER_LEN..len).most_remaining(), 3);
 }
 
 #[test]

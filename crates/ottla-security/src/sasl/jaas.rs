@@ -120,6 +120,7 @@ mod tests {
             (r#""http://x/*y*/""#, "http://x/*y*/"),
             ("$Plain-word_1.x", "$Plain-word_1.x"),
             ("/* why **/ 'a' // because\n", "a"),
+            ("// why\n'a'", "a"),
             ("''", ""),
         ] {
             let text = format!("a.b.PlainLoginModule REQUIRED\n user=u password = {written} ;");

@@ -167,4 +167,14 @@ mod tests {
         let claims: Value = serde_json::from_slice(&claims).unwrap();
         assert_eq!(claims["iat"], 1000);
     }
+
+    #[test]
+    fn a_number_claim_must_be_a_number() {
+        let with_level = |value: &str| {
+            let option = ("unsecuredLoginNumberClaim_level".to_owned(), value.into());
+            Unsigned::from_jaas(&[option].into())
+        };
+        assert_eq!(with_level("2.5").unwrap().unwrap().claims["level"], 2.5);
+        assert!(with_level("high").is_err());
+    }
 }

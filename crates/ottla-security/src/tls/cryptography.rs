@@ -109,3 +109,36 @@ fn essence(name: &str) -> String {
         .collect::<String>()
         .replace("POLY1305SHA256", "POLY1305")
 }
+
+#[cfg(all(test, feature = "ring"))]
+mod tests {
+    use rustls::CipherSuite::{self, *};
+
+    use super::*;
+
+    fn offered(names: &[&str]) -> Result<Vec<CipherSuite>, Failure> {
+        let names: Vec<_> = names.iter().map(|name| name.to_string()).collect();
+        let suites = with_suites(&names)?.cipher_suites;
+        Ok(suites.iter().map(|suite| suite.suite()).collect())
+    }
+
+    #[test]
+    fn only_the_named_suites_are_offered_in_either_spelling() {
+        let names = [
+            "TLS_AES_256_GCM_SHA384",
+            "ECDHE-RSA-CHACHA20-POLY1305",
+            "RC4-MD5",
+        ];
+        let meant = [
+            TLS13_AES_256_GCM_SHA384,
+            TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+        ];
+        assert_eq!(offered(&names).unwrap(), meant);
+    }
+
+    #[test]
+    fn a_list_with_an_exclusion_or_without_a_known_suite_is_refused() {
+        assert!(offered(&["TLS_AES_256_GCM_SHA384", "!AES256"]).is_err());
+        assert!(offered(&["RC4-MD5"]).is_err());
+    }
+}

@@ -100,3 +100,34 @@ pub(super) fn defect(error: &CertificateError) -> Option<&webpki::Error> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rustls::PeerIncompatible::NoCipherSuitesInCommon;
+
+    use super::*;
+
+    #[test]
+    fn a_refusal_names_its_setting_and_an_accident_is_none() {
+        let alert = Error::AlertReceived;
+        for (error, setting) in [
+            (alert(AlertDescription::UnknownCA), "ssl.keystore.location"),
+            (
+                alert(AlertDescription::ProtocolVersion),
+                "ssl.enabled.protocols",
+            ),
+            (
+                alert(AlertDescription::UnrecognisedName),
+                "bootstrap.servers",
+            ),
+            (NoCipherSuitesInCommon.into(), "ssl.cipher.suites"),
+            (
+                CertificateError::UnknownRevocationStatus.into(),
+                "ssl.crl.location",
+            ),
+        ] {
+            assert!(explain(&error).unwrap().contains(setting), "{error}");
+        }
+        assert_eq!(explain(&alert(AlertDescription::InternalError)), None);
+    }
+}

@@ -12,6 +12,8 @@ mod pem;
 mod pkcs12;
 mod source;
 mod store;
+#[cfg(all(test, feature = "key-stores", feature = "ring"))]
+mod tests;
 mod verifier;
 
 use std::sync::Arc;
