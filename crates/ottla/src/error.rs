@@ -213,8 +213,11 @@ impl Error {
             not_written,
             unknown,
         } = counts;
-        let message =
-            format!("{not_written} records were not written, and {unknown} may not have been");
+        let subject = match not_written {
+            1 => "1 record was".to_owned(),
+            _ => format!("{not_written} records were"),
+        };
+        let message = format!("{subject} not written, and {unknown} may not have been");
         let outcome = match unknown {
             0 => ottla_protocol::Outcome::NotWritten,
             _ => ottla_protocol::Outcome::Unknown,
