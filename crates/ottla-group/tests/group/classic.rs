@@ -323,3 +323,92 @@ fn a_pattern_takes_internal_topics_only_when_asked() {
     rig.learn(metadata(&[("t", 1), ("__offset", 1)]));
     assert_eq!(offered(&rig.join().1).topics, [text("__offset"), text("t")]);
 }
+
+#[test]
+fn a_heartbeat_under_a_past_generation_is_a_removal_unless_the_members_own_join_may_be_why() {
+    let mut stable = Rig::holding(COOPERATIVE, &[0]);
+    stable.refuse_heartbeat(Code::IllegalGeneration);
+    assert_eq!(stable.events(), ["lost [t-0]"]);
+
+    let mut revoking = Rig::holding("range", &[0]);
+    revoking.refuse_heartbeat(Code::RebalanceInProgress);
+    revoking.refuse_heartbeat(Code::IllegalGeneration);
+    assert_eq!(revoking.events(), ["revoke [t-0]", "lost [t-0]"]);
+
+    let mut backing_off = Rig::holding(COOPERATIVE, &[0]);
+    backing_off.start_rejoin();
+    backing_off.wait(3000);
+    let (join, _) = backing_off.join();
+    backing_off.reply(join, broken_socket());
+    let (heartbeat, _) = backing_off.heartbeat();
+    backing_off.reply(
+        heartbeat,
+        Ok(heartbeat_reply(Some(Code::IllegalGeneration))),
+    );
+    assert_eq!(backing_off.events(), NOTHING);
+}
+
+#[test]
+fn a_join_or_sync_that_meets_silence_is_given_up_and_its_late_reply_ignored() {
+    let mut rig = Rig::holding(COOPERATIVE, &[0]);
+    rig.start_rejoin();
+    assert!(rig.member.is_joining());
+    let (late_join, _) = rig.join();
+    rig.wait(15_000);
+    rig.reply(late_join, Ok(Reply::Join(joined(2, COOPERATIVE))));
+    rig.answer_join(joined(3, COOPERATIVE));
+
+    let (late_sync, sync) = rig.sync();
+    assert_eq!(sync.generation_id, 3);
+    rig.wait(15_000);
+    rig.answer_join(joined(4, COOPERATIVE));
+    rig.reply(late_sync, Ok(Reply::Sync(synced(assignment("t", &[3])))));
+    rig.answer_sync(synced(assignment("t", &[0])));
+    assert_eq!(rig.events(), ["assigned [] in 4"]);
+    assert!(!rig.member.is_joining());
+}
+
+#[test]
+fn a_join_reply_without_an_id_or_a_generation_is_not_synced() {
+    let nameless = joined(1, "range").with_member_id(text(""));
+    for (response, syncs) in [
+        (nameless, 0),
+        (joined(-1, "range"), 0),
+        (joined(0, "range"), 1),
+    ] {
+        let mut rig = Rig::classic();
+        rig.answer_join(response);
+        assert_eq!(rig.requests.len(), syncs);
+    }
+}
+
+#[test]
+fn a_member_that_a_full_group_turns_out_loses_its_partitions() {
+    let mut rig = Rig::holding(COOPERATIVE, &[0]);
+    rig.start_rejoin();
+    rig.answer_join(join_refusal(Code::GroupMaxSizeReached));
+    assert_eq!(rig.events(), ["error", "lost [t-0]"]);
+}
+
+#[test]
+fn only_another_pattern_replaces_a_pattern() {
+    let pattern = |source| Subscription::Pattern(Pattern::new(source).unwrap());
+    let mut rig = Rig::new(classic_settings(), pattern("t"));
+    rig.learn(metadata(&[("t", 1), ("u", 1)]));
+    rig.rebalance(1, "range", &[]);
+    rig.act(|member| member.subscribe(pattern("t")));
+    assert!(rig.requests.is_empty());
+    rig.act(|member| member.subscribe(pattern("u")));
+    assert_eq!(offered(&rig.join().1).topics, [text("u")]);
+}
+
+#[test]
+fn a_topic_that_has_yet_to_get_leaders_is_not_counted_as_empty() {
+    let (name, mut rig) = (TopicName::new("u"), Rig::classic());
+    rig.act(|member| member.subscribe(topics(&["u"])));
+    rig.learn(metadata(&[("u", 0)]));
+    assert_eq!(rig.member.first_count(&name), None);
+    rig.learn(metadata(&[("u", 3)]));
+    rig.learn(metadata(&[("u", 5)]));
+    assert_eq!(rig.member.first_count(&name), Some(3));
+}

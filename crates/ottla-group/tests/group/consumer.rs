@@ -91,7 +91,11 @@ fn an_interval_that_is_not_positive_or_outlasts_the_session_is_not_followed() {
 
 #[test]
 fn a_fenced_member_loses_everything_and_rejoins_at_once_under_its_id() {
-    for code in [Code::FencedMemberEpoch, Code::UnknownMemberId] {
+    for code in [
+        Code::FencedMemberEpoch,
+        Code::UnknownMemberId,
+        Code::GroupIdNotFound,
+    ] {
         let mut rig = holding(&[0]);
         rig.wait(5000);
         let fenced = rig.answer_beat(beat_refusal(code));
@@ -221,12 +225,14 @@ fn a_full_group_is_reported_at_once_and_an_unreleased_instance_id_after_a_few_tr
 }
 
 #[test]
-fn an_empty_rack_is_left_out() {
-    let settings = Settings {
-        rack: Some(String::new()),
-        ..consumer_settings()
-    };
-    assert_eq!(Rig::new(settings, topics(&["t"])).beat().1.rack_id, None);
+fn the_rack_is_sent_unless_it_is_empty() {
+    for (rack, sent) in [("east", Some(text("east"))), ("", None)] {
+        let settings = Settings {
+            rack: Some(rack.to_owned()),
+            ..consumer_settings()
+        };
+        assert_eq!(Rig::new(settings, topics(&["t"])).beat().1.rack_id, sent);
+    }
 }
 
 #[test]
@@ -243,4 +249,47 @@ fn a_coordinator_that_always_has_news_causes_no_busy_loop() {
     }
     rig.wait(1000);
     assert_eq!(rig.requests.len(), 1);
+}
+
+#[test]
+fn a_group_that_a_join_does_not_find_is_reported() {
+    let mut rig = Rig::new(consumer_settings(), topics(&["t"]));
+    rig.answer_beat(beat_refusal(Code::GroupIdNotFound));
+    assert_eq!(rig.events(), ["error"]);
+    rig.assert_told("group.protocol");
+}
+
+#[test]
+fn a_reply_admits_the_member_only_with_an_epoch_and_may_choose_its_id() {
+    let mut rig = Rig::new(consumer_settings(), topics(&["t"]));
+    rig.answer_beat(target(0, &[(1, &[0])]));
+    assert!(rig.member.is_joining() && rig.events().is_empty());
+    rig.wait(120);
+    rig.answer_beat(target(1, &[(1, &[0])]).with_member_id(Some(text("chosen"))));
+    assert!(!rig.member.is_joining());
+    assert_eq!(&*rig.beat().1.member_id, "chosen");
+}
+
+#[test]
+fn a_commit_that_is_fenced_loses_the_partitions() {
+    let mut rig = holding(&[0]);
+    rig.act(|member| member.on_commit_refused(Code::FencedMemberEpoch, 1));
+    assert_eq!(rig.events(), ["lost [t-0]"]);
+}
+
+#[test]
+fn the_heartbeat_after_an_unanswered_one_carries_everything() {
+    let mut rig = holding(&[0]);
+    rig.wait(20_000);
+    assert!(!is_full(&rig.beat().1));
+    assert!(is_full(&rig.beat().1));
+}
+
+#[test]
+fn an_empty_assignment_is_announced_but_not_one_that_waits_for_metadata() {
+    let mut rig = Rig::new(consumer_settings(), topics(&["t"]));
+    rig.answer_beat(target(1, &[(1, &[4])]));
+    assert_eq!(rig.events(), NOTHING);
+    rig.answer_beat(target(2, &[]));
+    assert_eq!(rig.events(), ["assigned [] in 2"]);
 }

@@ -84,6 +84,14 @@ fn claims_of_one_generation_void_each_other_and_the_partition_rests_for_a_round(
 }
 
 #[test]
+fn a_partition_that_one_member_lists_twice_stays_with_it() {
+    let twice = [TOPIC_T, &int(2), &int(0), &int(0)].concat();
+    let claim = bytes(2, &[], &[&twice, &int(5)]);
+    let shares = assign(Assignor::CooperativeSticky, bytes(0, &[], &[]), claim);
+    assert_eq!(shares, [share("t", &[1]), share("t", &[0])]);
+}
+
+#[test]
 fn eager_sticky_claims_are_read_from_both_versions_of_the_user_data() {
     for user_data in [only(1), [only(1), int(4)].concat()] {
         let shares = assign(

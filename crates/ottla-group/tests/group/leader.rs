@@ -26,6 +26,7 @@ fn both_topics() -> Option<Interest> {
 fn the_leader_watches_every_members_topics_and_rejoins_when_they_grow() {
     let mut rig = Rig::classic();
     rig.answer_join(leading(1));
+    assert!(!rig.jobs[0].is_custom());
     rig.run_job();
     assert_eq!(rig.interest, both_topics());
     assert!(rig.requests.is_empty());
@@ -39,7 +40,9 @@ fn the_leader_watches_every_members_topics_and_rejoins_when_they_grow() {
     let topic = denied.topics.get_mut(&TopicName::new("u")).unwrap();
     Arc::make_mut(topic).refusal = Some((Code::UnknownTopicOrPartition, rig.now));
     rig.learn(denied);
-    assert!(rig.requests.is_empty());
+    rig.refreshes = 0;
+    rig.wait_answering(10_000, None);
+    assert_eq!((rig.requests.len(), rig.refreshes), (0, 0));
 
     rig.learn(metadata(&[("t", 4), ("u", 2)]));
     rig.answer_join(joined(2, "range"));

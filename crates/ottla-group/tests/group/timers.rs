@@ -33,6 +33,7 @@ fn a_member_that_is_cut_off_looks_for_a_new_coordinator_and_then_loses_its_parti
         rig.wait(1);
         assert_eq!(rig.events(), ["lost [t-0]"]);
         rig.assert_told("session.timeout.ms");
+        rig.assert_told("did not answer a heartbeat");
         assert_eq!(rig.generation(), None);
     }
 }
@@ -40,10 +41,14 @@ fn a_member_that_is_cut_off_looks_for_a_new_coordinator_and_then_loses_its_parti
 #[test]
 fn a_failed_heartbeat_is_retried_after_a_back_off_and_not_an_interval() {
     let mut rig = Rig::holding("range", &[0]);
-    rig.refuse_heartbeat(Code::NotCoordinator);
-    assert!(rig.requests.is_empty());
-    rig.wait(120);
-    assert_eq!(rig.heartbeat().1.generation_id, 1);
+    // Each success starts the back-off afresh.
+    for _ in 0..3 {
+        rig.refuse_heartbeat(Code::NotCoordinator);
+        assert!(rig.requests.is_empty());
+        rig.wait(120);
+        let (ticket, _) = rig.heartbeat();
+        rig.reply(ticket, Ok(heartbeat_reply(None)));
+    }
 }
 
 #[test]
@@ -125,6 +130,24 @@ fn a_stuck_application_leaves_and_is_told_why_when_it_returns() {
     assert_eq!(rig.failures[1].kind(), Kind::Membership);
     assert!(!rig.member.has_left_for_slowness());
     assert!(rig.join().1.member_id.is_empty());
+}
+
+#[test]
+fn an_application_whose_own_leases_starve_it_is_told_so() {
+    let mut rig = Rig::holding(COOPERATIVE, &[0]);
+    rig.member.set_away_since(Some(rig.now));
+    rig.member.set_starved(true);
+    rig.wait_answering(300_000, None);
+    rig.assert_told("without done()");
+}
+
+#[test]
+fn the_standing_outside_the_group_changes_only_with_its_reason() {
+    let mut rig = Rig::classic();
+    let newcomer = rig.member.standing();
+    assert_eq!(rig.member.standing(), newcomer);
+    rig.answer_join(join_refusal(Code::UnknownMemberId));
+    assert_ne!(rig.member.standing(), newcomer);
 }
 
 #[test]
