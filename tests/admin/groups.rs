@@ -1,5 +1,7 @@
 //! Groups with members, in both protocols.
 
+use std::assert_matches;
+
 use ottla::admin::{Admin, GroupDescription, GroupState, MemberId};
 use ottla::{Consumer, ErrorKind, GroupProtocol, Offset, Partition};
 use ottla_tests::{Result, Stage, settles_on};
@@ -114,10 +116,7 @@ async fn a_group_is_listed_and_described(group: Group<'_>) -> Result<()> {
         .find(|it| it.id == group.id)
         .expect("it is listed");
     assert!(listed.is_for_consumers() && listed.protocol == Some(group.protocol));
-    assert!(matches!(
-        listed.state,
-        GroupState::Stable | GroupState::Unknown
-    ));
+    assert_matches!(listed.state, GroupState::Stable | GroupState::Unknown);
 
     // Partitions count from their start until there is a commit.
     group.stage.write(&group.topic, 3, 0..5)?;
@@ -178,10 +177,10 @@ async fn a_member_is_removed_by_its_description(group: Group<'_>) -> Result<()> 
     let before = group.describe().await?.members;
     let dynamic = before.iter().filter(|it| it.instance_id.is_none());
     let removed = group.admin.remove_members(&group.id, dynamic).await.all()?;
-    assert!(matches!(
+    assert_matches!(
         removed.keys().collect::<Vec<_>>()[..],
         [MemberId::Dynamic(_)]
-    ));
+    );
     // Under KIP-848 it may be back already, with the same id.
     if group.protocol == GroupProtocol::Classic {
         let after = group.describe().await?.members;

@@ -1,5 +1,7 @@
 //! Why something is not moving.
 
+use std::assert_matches;
+
 use ottla::{Consumer, Health, Partition, Problem, Producer, Record, Start};
 use ottla_testkit::{Action, Api, ErrorCode, When};
 use ottla_tests::{Logs, Result, Setup, Stage, eventually, millis, scenario, seconds};
@@ -51,10 +53,7 @@ async fn an_idle_client_notices_an_outage_and_its_end(stage: &Stage) -> Result<(
     until_healthy(|| client.health()).await?;
 
     producer.close().await?;
-    assert!(matches!(
-        producer.health().problems(),
-        [Problem::Stopped(_)]
-    ));
+    assert_matches!(producer.health().problems(), [Problem::Stopped(_)]);
     assert!(!producer.health().is_ready());
     Ok(())
 }

@@ -11,7 +11,7 @@ public class Driver {
     private static final int WARMUP_PARTITIONS = 6;
     private static final long COMPILER_SETTLING_MS = 1000;
 
-    public static void main(String[] arguments) throws Exception {
+    static void main(String[] arguments) throws Exception {
         Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
         new Thread(Driver::exitWithInput).start();
         Job job = Job.read();

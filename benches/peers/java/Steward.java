@@ -35,7 +35,7 @@ public class Steward {
         admin = Admin.create(config);
     }
 
-    public static void main(String[] arguments) throws Exception {
+    static void main(String[] arguments) throws Exception {
         Steward steward = new Steward();
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {

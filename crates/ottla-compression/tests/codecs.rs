@@ -2,6 +2,8 @@
 
 #![cfg(any(feature = "zstd", feature = "zstd-rust"))]
 
+use std::assert_matches;
+
 use ottla_compression::{Codec, Error};
 
 const CODECS: [Codec; 4] = [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
@@ -45,7 +47,7 @@ fn every_codec_returns_what_it_was_given_at_exactly_the_limit() {
 fn one_byte_past_the_limit_is_refused() {
     for codec in CODECS {
         let result = decompress(codec, &compress(codec, None, &text(300_000)), 299_999);
-        assert!(matches!(result, Err(Error::TooLarge(299_999))), "{codec}");
+        assert_matches!(result, Err(Error::TooLarge(299_999)), "{codec}");
     }
 }
 
@@ -61,7 +63,7 @@ fn the_limit_holds_whatever_the_size_of_the_buffer_and_bounds_its_growth() {
             _ => halves.collect::<Vec<_>>().concat(),
         };
         let result = codec.decompress(&packed, &mut Vec::with_capacity(1 << 20), 299_999);
-        assert!(matches!(result, Err(Error::TooLarge(_))), "{codec}");
+        assert_matches!(result, Err(Error::TooLarge(_)), "{codec}");
 
         let mut output = Vec::new();
         codec.decompress(&packed, &mut output, 300_000).unwrap();
@@ -122,7 +124,7 @@ fn zstd_without_a_stated_size_is_read_and_limited() {
     let streamed = zstd_streamed(&input);
     assert!(decompress(Codec::Zstd, &streamed, 3 << 20).unwrap() == input);
     let result = decompress(Codec::Zstd, &streamed, 1 << 20);
-    assert!(matches!(result, Err(Error::TooLarge(_))));
+    assert_matches!(result, Err(Error::TooLarge(_)));
 }
 
 #[test]
@@ -205,7 +207,7 @@ fn lz4_is_read_in_every_form_of_frame() {
         let packed = encoder.finish().unwrap();
         assert!(decompress(Codec::Lz4, &packed, input.len()).unwrap() == input);
         let over = decompress(Codec::Lz4, &packed, input.len() - 1);
-        assert!(matches!(over, Err(Error::TooLarge(_))));
+        assert_matches!(over, Err(Error::TooLarge(_)));
         assert!(decompress(Codec::Lz4, &packed[..packed.len() - 1], 1 << 30).is_err());
     }
 }

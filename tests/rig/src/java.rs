@@ -10,22 +10,23 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{Tool, Version, cache};
 
-pub(crate) const INSTALL_ADVICE: &str =
-    "install a JDK 17+ and Maven (on Debian: apt-get install default-jdk-headless maven)";
+pub(crate) const INSTALL_ADVICE: &str = "install a JDK 25 or later, and Maven";
 
-const OLDEST_JAVA: u32 = 17;
+const OLDEST_JAVA: u32 = 25;
 const SLF4J_VERSION: &str = "2.0.20";
 const COPY_JARS_GOAL: &str =
     "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies";
-const FETCH_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const FETCH_TIMEOUT: Duration = Duration::from_mins(20);
 
-const JVM_OPTIONS: [&str; 5] = [
+const JVM_OPTIONS: [&str; 6] = [
     // Short-lived JVMs on a few cores otherwise spend most of a test compiling.
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
     // A killed JVM would leave its counters file behind.
     "-XX:-UsePerfData",
     "-Xms128m",
+    // Kafka's codecs are native libraries, for each of which the JVM would print a warning.
+    "--enable-native-access=ALL-UNNAMED",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
 ];
 
@@ -57,7 +58,7 @@ pub(crate) fn quiet_command(class_path: &Path, scratch: &Path) -> Command {
     java
 }
 
-/// The major version in a banner such as `openjdk 17.0.15 2025-04-15`.
+/// The major version in a banner such as `openjdk 25.0.3 2026-04-21`.
 fn installed_java() -> Option<u32> {
     let output = Command::new("java").arg("--version").output().ok()?;
     let banner = String::from_utf8(output.stdout).ok()?;

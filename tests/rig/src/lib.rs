@@ -6,7 +6,7 @@
 //! - The [`Witness`] is Kafka's own Java client, and a [`Tool`] is one of Kafka's commands or
 //!   `kcat`. Both work against any cluster on loopback.
 //!
-//! Every call blocks. All but the proxy need a JDK 17+ and Maven, which fetches Kafka's jars into
+//! Every call blocks. All but the proxy need a JDK 25 and Maven, which fetches Kafka's jars into
 //! `ottla-rig` in the user's cache folder. No child process or temporary folder outlives the test
 //! process, however that ends, so a cluster may be shared through a `static`.
 //!

@@ -50,7 +50,7 @@ impl Failed {
         let one_less = |unseen: u32| unseen.checked_sub(1);
         let _ = self
             .unseen
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_less);
+            .try_update(Ordering::Relaxed, Ordering::Relaxed, one_less);
         self.failure.clone()
     }
 

@@ -107,7 +107,7 @@ impl Intake {
         };
         let within = |buffered: usize| Some(buffered + count).filter(|total| *total <= most);
         self.buffered_records
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within)
+            .try_update(Ordering::Relaxed, Ordering::Relaxed, within)
             .is_ok()
     }
 

@@ -48,6 +48,7 @@ fn giving_up_ends_every_record_with_what_held_it_up() {
 #[test]
 fn a_receipt_that_is_polled_again_and_again_keeps_one_waker() {
     struct Task;
+    #[expect(clippy::manual_noop_waker, reason = "its clones are counted")]
     impl Wake for Task {
         fn wake(self: Arc<Self>) {}
     }

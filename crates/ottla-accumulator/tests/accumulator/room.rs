@@ -1,5 +1,7 @@
 //! The limits on unsent records.
 
+use std::assert_matches;
+
 use ottla_accumulator::{Blocked, Receipt};
 use ottla_memory::OVERHEAD;
 use ottla_protocol::Kind;
@@ -36,19 +38,16 @@ fn a_record_may_take_the_whole_budget_and_no_more() {
     assert_eq!(small_rig().intake.max_record_bytes(), BUDGET);
     assert!(small_rig().queue(0, len).is_ok());
     assert!(queue_all(&small_rig(), &[len]).is_ok());
-    assert!(matches!(
-        small_rig().queue(0, len + 1),
-        Err(Blocked::Failed(_))
-    ));
+    assert_matches!(small_rig().queue(0, len + 1), Err(Blocked::Failed(_)));
 }
 
 #[test]
 fn records_that_are_queued_as_one_count_against_the_limit_on_records() {
     let rig = rig_with(|settings| settings.max_buffered_records = Some(3));
-    assert!(matches!(queue_all(&rig, &[8; 4]), Err(Blocked::Failed(_))));
+    assert_matches!(queue_all(&rig, &[8; 4]), Err(Blocked::Failed(_)));
     assert!(!is_full(&rig));
     assert!(queue_all(&rig, &[8; 3]).is_ok());
-    assert!(matches!(queue_all(&rig, &[8]), Err(Blocked::Room(_))));
+    assert_matches!(queue_all(&rig, &[8]), Err(Blocked::Room(_)));
     assert!(is_full(&rig));
     assert_says(&rig.intake.why_full(), "queue.buffering.max.messages (3)");
 }
@@ -72,8 +71,8 @@ fn later_senders_leave_the_room_that_an_earlier_one_waits_for() {
     assert!(!claim.is_met());
 
     rig.wait(MILLISECOND);
-    assert!(matches!(rig.queue(1, 2000), Err(Blocked::Room(_))));
-    assert!(matches!(queue_all(&rig, &[2000]), Err(Blocked::Room(_))));
+    assert_matches!(rig.queue(1, 2000), Err(Blocked::Room(_)));
+    assert_matches!(queue_all(&rig, &[2000]), Err(Blocked::Room(_)));
     rig.acknowledge();
     assert!(claim.is_met());
 }

@@ -1,5 +1,6 @@
 //! Waiting for topics, following their partitions, and forgetting them.
 
+use std::assert_matches;
 use std::sync::Arc;
 
 use ottla_accumulator::{Blocked, Output, Sticky};
@@ -41,7 +42,7 @@ fn a_topic_that_comes_back_smaller_takes_no_record_for_a_lost_partition() {
     assert!(chosen(&rig, 2).contains(&1));
     rig.refresh(led_by(&[1]));
     assert_eq!(chosen(&rig, 1), [0, 0]);
-    assert!(matches!(rig.queue(1, 100), Err(Blocked::Metadata)));
+    assert_matches!(rig.queue(1, 100), Err(Blocked::Metadata));
 }
 
 #[test]

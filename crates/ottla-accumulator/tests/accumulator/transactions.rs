@@ -1,5 +1,6 @@
 //! The rarer turns of a conversation with a transaction's coordinator.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use ottla_accumulator::{
@@ -184,7 +185,7 @@ fn a_commit_that_was_once_unanswered_is_in_doubt_until_its_abort_is_granted() {
     rig.wait(BACKOFF);
     rig.coordinate(not_ended(Code::InvalidTxnState));
     rig.wait(SECOND);
-    assert!(matches!(rig.event(), Event::InDoubt(_)));
+    assert_matches!(rig.event(), Event::InDoubt(_));
     rig.coordinate(ended(7, 1));
     assert_eq!(rig.failed_verdict().outcome(), Some(Outcome::NotWritten));
 }

@@ -1,5 +1,7 @@
 //! kcat's format strings, and printing a record by one.
 
+use std::fmt::NumBuffer;
+
 use anyhow::{Result, bail};
 use ottla::{Headers, RecordRef};
 
@@ -151,6 +153,6 @@ fn length(bytes: Option<&[u8]>) -> i32 {
     bytes.map_or(-1, |bytes| bytes.len() as i32)
 }
 
-fn append_number(number: impl itoa::Integer, out: &mut Vec<u8>) {
-    out.extend(itoa::Buffer::new().format(number).as_bytes());
+fn append_number(number: impl Into<i64>, out: &mut Vec<u8>) {
+    out.extend(number.into().format_into(&mut NumBuffer::new()).as_bytes());
 }

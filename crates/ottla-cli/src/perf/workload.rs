@@ -1,5 +1,6 @@
 //! The values and keys of a measurement, all built before it starts.
 
+use std::fmt::NumBuffer;
 use std::iter::repeat_with;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -140,10 +141,10 @@ fn random_letters(size: usize) -> Cycle {
 }
 
 fn numbers_below(count: u32) -> Cycle {
-    let (mut bytes, mut digits) = (Vec::new(), itoa::Buffer::new());
+    let (mut bytes, mut digits) = (Vec::new(), NumBuffer::new());
     let append = |number: u32| {
         let start = bytes.len();
-        bytes.extend_from_slice(digits.format(number).as_bytes());
+        bytes.extend_from_slice(number.format_into(&mut digits).as_bytes());
         start..bytes.len()
     };
     let spans = (0..count).map(append).collect();

@@ -1,5 +1,6 @@
 //! The commit lane: its pace, its retries, and who hears of the result.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use ottla_fetch::{CommitId, Output, Reply, Settings, Standing};
@@ -156,10 +157,10 @@ fn the_member_hears_under_which_generation_a_commit_was_refused() {
     rig.commit();
     rig.answer_commit(Some(Code::IllegalGeneration));
     let told = rig.others.last();
-    assert!(matches!(
+    assert_matches!(
         told,
         Some(Output::CommitRefused(Code::IllegalGeneration, 7))
-    ));
+    );
 }
 
 #[test]

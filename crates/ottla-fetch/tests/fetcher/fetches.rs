@@ -1,5 +1,7 @@
 //! When a fetch is sent, to whom, and what its failures lead to.
 
+use std::assert_matches;
+
 use ottla_fetch::{Hindrance, Output, Request, Settings, Start};
 use ottla_protocol::messages::FetchResponse;
 use ottla_protocol::messages::fetch_response::{LeaderIdAndEpoch, NodeEndpoint};
@@ -97,7 +99,7 @@ fn a_position_out_of_range_is_looked_into_once_what_came_before_is_delivered() {
     assert!(rig.requests.is_empty());
     assert_eq!(offsets(&rig.poll()), [0, 1]);
     rig.answer_fetch(Ok(out_of_range()));
-    assert!(matches!(rig.requests[..], [(_, Request::ListOffsets(..))]));
+    assert_matches!(rig.requests[..], [(_, Request::ListOffsets(..))]);
 }
 
 #[test]

@@ -15,6 +15,9 @@ use crate::replies::*;
 
 pub(crate) const NOTHING: [&str; 0] = [];
 
+/// A partition, its offset and its leader epoch.
+type Committed = (i32, i64, i32);
+
 pub(crate) struct Rig {
     pub(crate) fetcher: Fetcher,
     pub(crate) now: Instant,
@@ -218,8 +221,7 @@ impl Rig {
         self.act(|fetcher| fetcher.commit(now))
     }
 
-    /// The partitions, offsets and leader epochs of the commit in flight.
-    pub(crate) fn commit_in_flight(&self) -> Option<(Ticket, Vec<(i32, i64, i32)>)> {
+    pub(crate) fn commit_in_flight(&self) -> Option<(Ticket, Vec<Committed>)> {
         self.find(|request| {
             let Request::Commit(commit) = request else {
                 return None;

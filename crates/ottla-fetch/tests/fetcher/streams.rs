@@ -1,5 +1,6 @@
 //! Partitions that are read through streams of their own.
 
+use std::assert_matches;
 use std::task::Waker;
 
 use ottla_fetch::{Allowance, Halt, Settings, Want};
@@ -55,7 +56,7 @@ fn a_stream_that_waits_for_room_gets_it_from_one_that_is_not_read() {
     let (records, _) = rig.read(slow);
     let next = records.entries().len() as i64;
     rig.finish(records);
-    assert!(matches!(rig.read(waiting).1, Halt::NoRoom(_)));
+    assert_matches!(rig.read(waiting).1, Halt::NoRoom(_));
     rig.wait(250);
     assert_eq!(offsets(&rig.read(waiting).0), [0]);
     assert_eq!(offsets(&rig.read(slow).0)[0], next);

@@ -1,5 +1,7 @@
 //! Topics that grow, lack a leader, or are not there.
 
+use std::assert_matches;
+
 use ottla_fetch::{Output, Request, Settings, Start};
 use ottla_protocol::{Code, Failure, Kind, Metadata};
 
@@ -15,7 +17,7 @@ fn refused(rig: &Rig, code: Code) -> Metadata {
 #[test]
 fn a_topic_is_watched_as_soon_as_it_is_used() {
     let rig = Rig::reading(settings(), &[0]);
-    assert!(matches!(&rig.others[..], [Output::Watch(topics)] if topics.contains(&topic())));
+    assert_matches!(&rig.others[..], [Output::Watch(topics)] if topics.contains(&topic()));
 }
 
 #[test]
@@ -69,7 +71,7 @@ fn an_added_partition_goes_on_from_the_groups_commit_like_the_others() {
     rig.learn(metadata(&[1], EPOCH));
     rig.requests.clear();
     rig.learn(metadata(&[1, 1], EPOCH));
-    assert!(matches!(rig.requests[..], [(_, Request::OffsetFetch(_))]));
+    assert_matches!(rig.requests[..], [(_, Request::OffsetFetch(_))]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The heartbeat, session, poll-interval and revocation timers.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use ottla_group::{Member, Settings, Standing};
@@ -118,7 +119,7 @@ fn a_stuck_application_leaves_and_is_told_why_when_it_returns() {
     rig.wait_answering(300_000, None);
     assert_eq!(rig.events(), ["lost [t-0]"]);
     assert!(rig.member.has_left_for_slowness());
-    assert!(matches!(rig.member.standing(), Standing::Outside(Some(_))));
+    assert_matches!(rig.member.standing(), Standing::Outside(Some(_)));
     assert_eq!(&*rig.leave().1.members[0].member_id, "me");
 
     rig.wait(100_000);

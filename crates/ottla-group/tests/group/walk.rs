@@ -1,5 +1,6 @@
 //! Drives a member at random, and checks its outputs. The fuzzer uses this too.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -203,7 +204,7 @@ impl Walk {
             }
             match self.member.deadline() {
                 Some(deadline) => self.now = deadline,
-                None => return assert!(matches!(events[..], [Event::Closed])),
+                None => return assert_matches!(events[..], [Event::Closed]),
             }
         }
     }

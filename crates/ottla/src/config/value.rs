@@ -220,10 +220,7 @@ fn java_class<'a>(text: &'a str, package: &str) -> &'a str {
 
 /// A list without the brackets in which Java logs it.
 pub(super) fn without_brackets(list: &str) -> &str {
-    let inner = list
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'));
-    inner.unwrap_or(list)
+    list.strip_circumfix('[', ']').unwrap_or(list)
 }
 
 pub(super) fn one_of<T: Clone>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {

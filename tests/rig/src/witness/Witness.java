@@ -62,7 +62,7 @@ public final class Witness {
         this.request = request;
     }
 
-    public static void main(String[] ignored) throws IOException {
+    static void main() throws IOException {
         var workers = Executors.newCachedThreadPool();
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         try {

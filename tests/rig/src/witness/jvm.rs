@@ -122,7 +122,7 @@ fn compile(jars: &Path) -> Result<PathBuf> {
         let source = folder.join("Witness.java");
         fs::write(&source, SOURCE)?;
         Tool::program("javac", java::INSTALL_ADVICE)
-            .args(["--release", "17", "-proc:none", "-cp"])
+            .args(["--release", "25", "-proc:none", "-cp"])
             .args([jars, &source])
             .run()?;
         Ok(())
