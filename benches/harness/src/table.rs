@@ -145,7 +145,7 @@ fn loss(comparison: &Comparison<'_>) -> String {
 
 fn table(header: impl Into<Row>, rows: impl IntoIterator<Item = impl Into<Row>>) -> String {
     let mut table = Table::new();
-    table.load_preset(ASCII_MARKDOWN).set_header(header);
+    table.load_style(ASCII_MARKDOWN).set_header(header);
     table.add_rows(rows).to_string()
 }
 
