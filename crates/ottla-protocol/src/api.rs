@@ -60,11 +60,7 @@ macro_rules! apis {
 }
 
 apis! {
-    ApiVersions: ApiVersionsRequest => ApiVersionsResponse, 0..=5, {
-        fn downgrade(&mut self, version: i16) {
-            shapes::downgrade_api_versions(self, version);
-        }
-    };
+    ApiVersions: ApiVersionsRequest => ApiVersionsResponse, 0..=5;
     // Before version 4 a consumer could not keep the broker from creating topics.
     Metadata: MetadataRequest => MetadataResponse, 4..=13;
     Produce: ProduceRequest => ProduceResponse, 3..=13;

@@ -10,13 +10,6 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::*;
 
-pub(crate) fn downgrade_api_versions(request: &mut ApiVersionsRequest, version: i16) {
-    if version < 5 {
-        request.cluster_id = None;
-        request.node_id = -1;
-    }
-}
-
 /// `last_fetched_epoch` stays unset, so only sessions need care: a broker without them grants none,
 /// and is then never sent forgotten topics.
 pub(crate) fn downgrade_fetch(request: &mut FetchRequest, version: i16) {
