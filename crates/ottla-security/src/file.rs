@@ -19,3 +19,18 @@ pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     }
     Ok(bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_past_the_limit_is_refused_and_not_cut_short() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(MAX_FILE_BYTES).unwrap();
+        assert_eq!(read_file(file.path()).unwrap().len() as u64, MAX_FILE_BYTES);
+        file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+        let error = read_file(file.path()).unwrap_err();
+        assert_eq!(error.to_string(), "it is larger than 16 MiB");
+    }
+}

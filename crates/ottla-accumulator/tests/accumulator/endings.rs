@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
 use ottla_protocol::{Code, Failure, Kind, Outcome};
+use ottla_records::NewRecord;
 
 use crate::rig::*;
 
@@ -64,4 +65,19 @@ fn a_receipt_that_is_polled_again_and_again_keeps_one_waker() {
     assert_eq!(tasks.each_ref().map(Arc::strong_count), [2; 3]);
     rig.acknowledge();
     assert_eq!(receipts.map(offset_of), [0, 1, 2].map(Some));
+}
+
+#[test]
+fn a_written_record_has_its_own_time() {
+    let mut rig = Rig::new(settings());
+    let receipts = [5000, 4000].map(|time| {
+        let record = NewRecord::new(time, None, Some(&[0; 8]), &[]);
+        rig.topic
+            .append(&rig.intake, 0, &record, || rig.now)
+            .unwrap()
+    });
+    rig.poll();
+    rig.acknowledge();
+    let times = receipts.map(|mut receipt| receipt.try_take().unwrap().unwrap().timestamp);
+    assert_eq!(times, [5000, 4000]);
 }

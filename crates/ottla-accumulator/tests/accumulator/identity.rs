@@ -60,3 +60,14 @@ fn the_refusal_of_a_second_id_spares_the_partitions_that_go_on_with_the_first() 
     rig.acknowledge();
     assert_eq!(receipts.map(offset_of), [Some(0), Some(1)]);
 }
+
+#[test]
+fn a_producer_whose_records_have_all_ended_stops_asking() {
+    let mut rig = asking();
+    let receipt = rig.send(0);
+    rig.wait(DELIVERY_TIMEOUT);
+    assert_eq!(failure_of(receipt).kind(), Kind::Timeout);
+    rig.answer_id(Err(connection_reset()));
+    rig.wait(10 * SECOND);
+    assert!(!rig.asks_for_id());
+}

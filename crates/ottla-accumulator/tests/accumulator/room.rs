@@ -93,3 +93,12 @@ fn a_full_budget_names_the_partition_that_now_holds_the_most() {
     assert_says(&rig.intake.why_full(), "4 unsent records for orders-1");
     assert_says(&rig.intake.why_full(), "buffer.memory");
 }
+
+#[test]
+fn a_record_that_fits_the_budget_but_no_request_is_refused_by_that_name() {
+    let rig = Rig::new(settings());
+    let refused = rig
+        .topic
+        .check_size(&rig.intake, &record(&vec![0; 2 << 20]));
+    assert_says(&refused.unwrap_err(), "max.request.size");
+}

@@ -105,3 +105,18 @@ fn a_denied_topic_is_among_the_troubles() {
     rig.refresh(denied);
     assert_eq!(rig.intake.troubles()[0].kind(), Kind::Authorization);
 }
+
+#[test]
+fn a_denied_topic_is_missing_only_once_it_has_had_time_to_appear() {
+    let mut rig = Rig::new(settings());
+    let wait = rig.topic.begin_wait(rig.now);
+    for _ in 0..5 {
+        let mut metadata = led_by(&[]);
+        let topic = Arc::make_mut(metadata.topics.values_mut().next().unwrap());
+        topic.refusal = Some((Code::UnknownTopicOrPartition, rig.now));
+        rig.refresh(metadata);
+    }
+    assert!(rig.topic.keep_waiting(&rig.intake, wait, rig.now).is_ok());
+    let verdict = rig.topic.keep_waiting(&rig.intake, wait, rig.now + SECOND);
+    assert_eq!(verdict.unwrap_err().kind(), Kind::UnknownTopic);
+}

@@ -3,7 +3,7 @@
 use std::assert_matches;
 use std::time::Duration;
 
-use ottla_fetch::{CommitId, Output, Reply, Settings, Standing};
+use ottla_fetch::{CommitId, Hindrance, Output, Reply, Settings, Standing};
 use ottla_protocol::{Code, Committer, Kind, Position};
 
 use crate::replies::*;
@@ -181,4 +181,24 @@ fn a_first_transaction_ends_the_retries_of_an_automatic_commit_but_not_of_an_exp
         rig.wait(10_000);
         assert_eq!(rig.commit_in_flight().is_some(), is_awaited);
     }
+}
+
+#[test]
+fn a_commit_fails_even_if_the_timer_is_late() {
+    let mut rig = done_to_2();
+    let id = rig.commit();
+    rig.now += Duration::from_secs(61);
+    rig.turn();
+    assert_eq!(result(&mut rig, id), Some(Err(Kind::Timeout)));
+}
+
+#[test]
+fn a_record_that_is_held_is_a_hindrance_from_the_first_time_that_anyone_asks() {
+    let mut rig = Rig::reading(settings(), &[0]);
+    rig.give(0, &[batch(0..2)]);
+    let _held = rig.poll();
+    rig.wait(40_000);
+    let hindrances = rig.fetcher.hindrances(rig.now);
+    let is_lease = |hindrance: &Hindrance| matches!(hindrance, Hindrance::Lease(_, 0, _));
+    assert!(hindrances.iter().any(is_lease));
 }

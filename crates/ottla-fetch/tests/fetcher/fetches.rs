@@ -1,6 +1,7 @@
 //! When a fetch is sent, to whom, and what its failures lead to.
 
 use std::assert_matches;
+use std::time::Duration;
 
 use ottla_fetch::{Hindrance, Output, Request, Settings, Start};
 use ottla_protocol::messages::FetchResponse;
@@ -210,4 +211,34 @@ fn an_open_transaction_is_no_lag_and_is_a_hindrance_once_it_has_lasted() {
         found.retain(|it| matches!(it, Hindrance::Transaction(_, 2)));
         assert_eq!(found.len(), hindrances);
     }
+}
+
+#[test]
+fn a_silent_broker_is_suspected_once_its_fetch_is_overdue_even_if_the_timer_is_late() {
+    let mut rig = Rig::reading(settings(), &[0]);
+    let before = rig.refreshes;
+    for (silence, refreshes) in [(1400, 0), (200, 1)] {
+        rig.now += Duration::from_millis(silence);
+        rig.turn();
+        assert_eq!(rig.refreshes - before, refreshes);
+    }
+}
+
+#[test]
+fn a_refusal_leaves_the_lag_as_it_was() {
+    let mut rig = Rig::reading(settings(), &[0]);
+    rig.answer_fetch(Ok(fetched([data(0, &[]).with_high_watermark(9)])));
+    rig.wait(50);
+    let refused = data(0, &[]).with_error_code(Code::NotLeaderOrFollower.code());
+    rig.answer_fetch(Ok(fetched([refused])));
+    assert_eq!(rig.fetcher.status(&place(0)).unwrap().lag, Some(9));
+}
+
+#[test]
+fn after_an_unreadable_reply_only_half_of_its_partitions_are_asked_for() {
+    let mut rig = Rig::reading(settings(), &[0, 1]);
+    assert_eq!(rig.asked().len(), 2);
+    rig.answer_fetch(Err(Failure::new(Kind::Protocol, "it is too large")));
+    rig.wait(BACK_OFF);
+    assert_eq!(rig.asked().len(), 1);
 }
