@@ -38,7 +38,8 @@ fn main() -> Result<()> {
     run::<Writer, Reader>(OFFERS)
 }
 
-#[inline]
+/// As a call, it would add two copies of the record that a user's loop does not make.
+#[inline(always)]
 fn record(item: Item, headers: Headers) -> Record<'static> {
     let mut record = Record::from_parts(item.key, Some(item.value));
     for (name, value) in headers {
