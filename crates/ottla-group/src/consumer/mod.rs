@@ -30,6 +30,9 @@ pub(crate) struct Consumer {
     has_sent_pattern: bool,
     /// Whether the last heartbeat to end was accepted, so that both sides agree on the target.
     is_in_step: bool,
+    /// Whether a heartbeat has gone unanswered. The coordinator may act on it at any later time, and
+    /// tell only its lost reply of a new assignment. So every heartbeat from then on asks for all.
+    has_stray: bool,
 }
 
 /// What the next heartbeat must tell. One with news does not wait for the interval.
@@ -51,6 +54,7 @@ impl Consumer {
             may_be_known: false,
             has_sent_pattern: false,
             is_in_step: false,
+            has_stray: false,
         }
     }
 
@@ -60,7 +64,10 @@ impl Consumer {
             .with_member_id(self.member_id.clone())
             .with_member_epoch(self.epoch)
             .with_instance_id(cx.settings.wire_instance_id());
-        let news = take(&mut self.news);
+        let mut news = take(&mut self.news);
+        if self.has_stray {
+            news = News::Everything;
+        }
         if news >= News::Holdings {
             request.topic_partitions = Some(self.target.held_by_id(&cx.holdings));
         }
@@ -102,6 +109,7 @@ impl Consumer {
     fn on_failure(&mut self, cx: &mut Context, failure: Failure, now: Instant) -> Result<(), Exit> {
         self.fall_out_of_step();
         self.may_be_known |= failure.is_unanswered();
+        self.has_stray |= failure.is_unanswered();
         let is_joining = self.epoch == JOIN_EPOCH;
         match failure.code() {
             // Older coordinators fence a join under an id that they still know, until its session
@@ -206,6 +214,7 @@ impl Machine for Consumer {
 
     fn on_silence(&mut self, _cx: &mut Context) {
         self.may_be_known = true;
+        self.has_stray = true;
         self.fall_out_of_step();
     }
 

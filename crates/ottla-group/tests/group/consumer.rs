@@ -66,6 +66,19 @@ fn a_partition_is_reported_released_only_after_its_revocation() {
 }
 
 #[test]
+fn after_an_unanswered_heartbeat_every_later_one_asks_for_the_whole_assignment() {
+    let mut rig = holding(&[0]);
+    rig.wait(5000);
+    let (ticket, _) = rig.beat();
+    rig.reply(ticket, broken_socket());
+    for pause in [120, 5000, 5000] {
+        rig.wait(pause);
+        assert!(is_full(&rig.answer_beat(target(1, &[(1, &[0])]))));
+    }
+    assert_eq!(rig.events(), NOTHING);
+}
+
+#[test]
 fn targets_are_handled_one_at_a_time_and_an_empty_one_takes_everything() {
     let mut rig = holding(&[0, 1]);
     for next in [target(1, &[(1, &[0])]), target(1, &[])] {
