@@ -146,8 +146,10 @@ impl Transactions {
 
     /// Whether nothing would be left undone if the producer went away.
     pub(crate) fn is_at_rest(&self) -> bool {
+        // A renewal that is left on its way could arrive after a successor's start, and fence it.
+        let is_renewing = self.awaited.is_some() && self.signature.stamp != Stamp::NONE;
         let has_no_debts = match self.state {
-            State::Initialising => self.strays.is_empty(),
+            State::Initialising => self.strays.is_empty() && !is_renewing,
             State::Ready | State::Stopped(_) => true,
             _ => false,
         };

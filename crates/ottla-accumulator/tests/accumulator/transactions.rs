@@ -112,6 +112,20 @@ fn a_producer_without_an_epoch_has_nothing_to_finish() {
 }
 
 #[test]
+fn a_renewal_on_its_way_is_finished_before_the_producer_goes() {
+    let mut rig = Rig::committing(false, TRANSACTION_TIMEOUT);
+    assert!(rig.take(|output| matches!(output, Output::Coordinate(_))));
+    let lost = Err(connection_reset());
+    rig.dispatcher.on_transaction_reply(lost, rig.now);
+    rig.wait(BACKOFF);
+    rig.coordinate(ended(-1, -1));
+    assert_matches!(rig.event(), Event::Decided(Ok(())));
+    assert!(!rig.dispatcher.is_idle());
+    rig.coordinate(Reply::Init(identity(7, 1), false));
+    assert!(rig.dispatcher.is_idle());
+}
+
+#[test]
 fn a_writes_version_tells_the_broker_which_protocol_it_follows() {
     let versions = |is_v2| Rig::writing(is_v2).in_flight[0].produce.spoken();
     assert_eq!([false, true].map(versions), [3..=11, 12..=13]);
