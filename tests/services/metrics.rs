@@ -95,7 +95,7 @@ fn retries_and_failures_are_all_counted_and_not_all_logged() -> Result<()> {
             (metrics.retries.total, metrics.failed_records.total),
             (2, 40)
         );
-        assert_eq!(logs.text().matches("were not written").count(), 5);
+        assert_eq!(logs.text().matches(" not written: ").count(), 5);
         Ok(())
     })
 }

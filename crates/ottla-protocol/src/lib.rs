@@ -18,6 +18,7 @@ mod produce;
 mod shapes;
 mod time;
 mod versions;
+mod wording;
 
 pub use api::{Api, CoordinatorApi};
 pub use backoff::Backoff;
@@ -36,3 +37,4 @@ pub use produce::{Produce, ProduceBatch};
 pub use time::{after, earliest, millis};
 pub use uuid::Uuid;
 pub use versions::{BrokerVersions, Versioned};
+pub use wording::counted;

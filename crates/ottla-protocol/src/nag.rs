@@ -49,7 +49,7 @@ impl fmt::Display for Others {
         match self.withheld {
             0 if self.is_last => write!(f, " (no more like this is logged for up to {PERIOD:?})"),
             0 => Ok(()),
-            withheld => write!(f, " ({withheld} more like this were not logged)"),
+            withheld => write!(f, " ({withheld} more like this went unlogged)"),
         }
     }
 }
@@ -66,6 +66,6 @@ mod tests {
         assert_eq!(flood[0].to_string(), "");
         assert!(flood[4].to_string().contains("no more like this"));
         let next = nag.permit(start + PERIOD).unwrap();
-        assert_eq!(next.to_string(), " (95 more like this were not logged)");
+        assert_eq!(next.to_string(), " (95 more like this went unlogged)");
     }
 }

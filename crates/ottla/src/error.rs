@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ottla_protocol::{Failure, Kind};
+use ottla_protocol::{Failure, Kind, counted};
 
 /// A result whose error is ottla's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -213,10 +213,7 @@ impl Error {
             not_written,
             unknown,
         } = counts;
-        let subject = match not_written {
-            1 => "1 record was".to_owned(),
-            _ => format!("{not_written} records were"),
-        };
+        let subject = counted(not_written, "record was", "records were");
         let message = format!("{subject} not written, and {unknown} may not have been");
         let outcome = match unknown {
             0 => ottla_protocol::Outcome::NotWritten,

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use ottla_memory::lock;
-use ottla_protocol::{Failure, Kind, Outcome};
+use ottla_protocol::{Failure, Kind, Outcome, counted};
 
 use super::inbox::Inbox;
 use super::{Ack, FailedRecords, Fate, Intake, Quantity, Undelivered};
@@ -110,14 +110,14 @@ impl Intake {
         let now = meters.now().unwrap_or_else(Instant::now);
         drop(meters);
         let told = match failure.outcome() {
-            Some(Outcome::Unknown) => "may not have been written",
-            _ => "were not written",
+            Some(Outcome::Unknown) => counted(count, "record", "records") + " may not have been",
+            _ => counted(count, "record was", "records were") + " not",
         };
         if failure.kind() == Kind::Aborted {
             // The application has asked for that, or hears of it from its commit.
-            tracing::debug!("{count} records {told}: {failure}");
+            tracing::debug!("{told} written: {failure}");
         } else if let Some(others) = self.failure_warnings.permit(now) {
-            tracing::warn!("{count} records {told}: {failure}{others}");
+            tracing::warn!("{told} written: {failure}{others}");
         }
     }
 }

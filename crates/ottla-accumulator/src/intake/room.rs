@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use ottla_memory::{Budget, lock};
-use ottla_protocol::{Failure, Kind};
+use ottla_protocol::{Failure, Kind, counted};
 
 use super::inbox::Inbox;
 use super::{Intake, Lane, LaneId};
@@ -75,7 +75,8 @@ impl Intake {
             return Failure::new(Kind::BufferFull, format!("{limit} is used up"));
         };
         let message = format!(
-            "{limit} is used up, most of all by {records} unsent records for {}",
+            "{limit} is used up, most of all by {} for {}",
+            counted(records, "unsent record", "unsent records"),
             lane.place
         );
         Failure::new(Kind::BufferFull, message)

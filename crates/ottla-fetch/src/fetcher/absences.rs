@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use ottla_protocol::{Code, Failure, Kind, TopicName, after, earliest};
+use ottla_protocol::{Code, Failure, Kind, TopicName, after, counted, earliest};
 
 use super::Fetcher;
 use super::retries::RETRY_AFTER_REPORT;
@@ -56,8 +56,8 @@ impl Fetcher {
             if let Some(topic) = self.metadata.topics.get(&place.topic)
                 && topic.leader(place.partition).is_none()
             {
-                let count = topic.leaders.len();
-                let message = format!("{place} does not exist: the topic has {count} partitions");
+                let count = counted(topic.leaders.len(), "partition", "partitions");
+                let message = format!("{place} does not exist: the topic has {count}");
                 let missing = Failure::refused(Code::UnknownTopicOrPartition, message);
                 let known = absent.entry(place.topic.clone());
                 known.or_insert(missing.in_partition(place));

@@ -1,6 +1,6 @@
 //! Partitions coming and going, and the application's say over where and whether they are read.
 
-use ottla_protocol::{Failure, Kind, TopicPartition};
+use ottla_protocol::{Failure, Kind, TopicPartition, counted};
 
 use super::partition::{Partition, Tenure};
 use super::{Event, Fetcher, Handover, Quantity, Slot};
@@ -27,10 +27,8 @@ impl Fetcher {
             self.add(place.clone(), Tenure::Offered, Start::Committed);
         }
         self.meters.add(Quantity::Rebalances, 1);
-        tracing::info!(
-            "the group has assigned {} more partitions",
-            partitions.len()
-        );
+        let added = counted(partitions.len(), "more partition", "more partitions");
+        tracing::info!("the group has assigned {added}");
         // A newcomer's first assignment is often empty, while others let go of its partitions. A
         // bounded reader must not take that for the end.
         self.awaits_assignment = self.partitions.is_empty();
@@ -84,7 +82,8 @@ impl Fetcher {
         if partitions.is_empty() {
             return;
         }
-        tracing::warn!("lost {} partitions: {cause}", partitions.len());
+        let lost = counted(partitions.len(), "partition", "partitions");
+        tracing::warn!("lost {lost}: {cause}");
         self.meters.add(Quantity::LostPartitions, partitions.len());
         let mut repeats_records = false;
         for place in &partitions {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ottla_protocol::TopicPartition;
+use ottla_protocol::{TopicPartition, counted};
 
 use super::partition::{Partition, Tenure};
 use super::{CommitId, Event, Fetcher, Handover, Output, Slot};
@@ -50,7 +50,8 @@ impl Fetcher {
         }
         let mut step = Step::AwaitingLeases;
         if !slots.is_empty() {
-            tracing::info!("the group wants {} partitions back", slots.len());
+            let wanted = counted(slots.len(), "partition", "partitions");
+            tracing::info!("the group wants {wanted} back");
             let handover = Handover(self.next_id());
             step = Step::Announced(handover);
             self.awaits_assignment = true;

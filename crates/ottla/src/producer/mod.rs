@@ -24,7 +24,7 @@ use std::time::Duration;
 use ottla_accumulator::{FlushMark, Intake};
 use ottla_cluster::WeakPool;
 use ottla_memory::lock;
-use ottla_protocol::{Failure, Kind, TopicName};
+use ottla_protocol::{Failure, Kind, TopicName, counted};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -206,9 +206,10 @@ impl Drop for Shared {
         self.intake.shut(closed());
         let unsent = self.intake.unresolved_records(self.intake.hurry());
         if was_open && unsent > 0 {
+            let records = counted(unsent, "record was", "records were");
             tracing::warn!(
-                "a producer was dropped without close() while {unsent} records were unsent; \
-                 they are sent in the background, and lost if the process ends first"
+                "a producer was dropped without close() while {records} unsent; \
+                 sending goes on in the background, and the rest is lost if the process ends first"
             );
         }
     }
