@@ -17,6 +17,8 @@ pub(crate) struct History {
     pub(crate) entries: Vec<Entry>,
     /// Every committed record that the logs have ever held. A damaged value is `RecordId::MAX`.
     pub(crate) logs: Logs,
+    /// The producer id under which each of them was written, copies aside.
+    pub(crate) producer_ids: BTreeMap<RecordId, i64>,
 }
 
 #[derive(Debug)]

@@ -119,14 +119,18 @@ impl World {
     pub(crate) fn read(&self, topic: &str) -> Vec<StoredRecord> {
         let (records, mut state) = (self.cluster.records(topic), self.state());
         for run in records.chunk_by(|left, right| left.partition == right.partition) {
-            let log = state
-                .history
-                .logs
-                .entry(Partition::new(topic, run[0].partition));
-            let ids = run
-                .iter()
-                .map(|record| (record.offset, id_of(record.value.as_deref())));
-            log.or_default().extend(ids);
+            let partition = Partition::new(topic, run[0].partition);
+            let batches = self.cluster.batches(topic, partition.index());
+            let history = &mut state.history;
+            let log = history.logs.entry(partition).or_default();
+            for record in run {
+                let id = id_of(record.value.as_deref());
+                log.insert(record.offset, id);
+                let batch = batches.partition_point(|batch| batch.end_offset <= record.offset);
+                if topic != COPIES {
+                    history.producer_ids.insert(id, batches[batch].producer_id);
+                }
+            }
         }
         records
     }

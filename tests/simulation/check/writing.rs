@@ -1,6 +1,6 @@
 //! Promises 1 and 2: the logs agree with what each send reported, and each reported in time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -50,21 +50,43 @@ pub(super) fn places(history: &History) -> Result<Places<'_>> {
 }
 
 fn check_order(history: &History, places: &Places<'_>) -> Result<()> {
-    let mut latest = BTreeMap::new();
+    let unacknowledged = unacknowledged(history);
+    // Nothing fences an unanswered write once its producer has a new id: see the guarantees.
+    let may_overtake = |later: RecordId, earlier: RecordId| {
+        let ids = &history.producer_ids;
+        unacknowledged.contains(&earlier) && ids[&earlier] != ids[&later]
+    };
+    let mut written = BTreeMap::<_, BTreeMap<i64, RecordId>>::new();
     each_deed(history, |actor, entry| {
         if let Fact::Sent(id, asked) = &entry.fact
             && let Some((partition, offset)) = places.get(id)
         {
             let is_as_asked = asked.as_ref().is_none_or(|asked| asked == *partition);
             ensure!(is_as_asked, "promise 1: it is in {partition}");
-            let earlier = latest.insert((actor, partition), offset);
-            ensure!(
-                earlier < Some(offset),
-                "promise 1: it is at {offset}, before {earlier:?}"
-            );
+            let earlier = written.entry((actor, partition)).or_default();
+            for (there, overtaken) in earlier.range(offset..) {
+                ensure!(
+                    may_overtake(*id, *overtaken),
+                    "promise 1: it is at {offset}, before {there}"
+                );
+            }
+            earlier.insert(*offset, *id);
         }
         Ok(())
     })
+}
+
+/// The records of which no application was told that they are written.
+fn unacknowledged(history: &History) -> BTreeSet<RecordId> {
+    let mut records = BTreeSet::new();
+    for entry in &history.entries {
+        match &entry.fact {
+            Fact::Sent(id, _) => records.insert(*id),
+            Fact::Ended(id, Ending::Reported(Ok(_))) => records.remove(id),
+            _ => continue,
+        };
+    }
+    records
 }
 
 fn check_deadlines(plan: &Plan, history: &History) -> Result<()> {
