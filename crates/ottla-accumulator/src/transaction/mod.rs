@@ -61,6 +61,7 @@ pub(crate) struct Transactions {
     backoff: Backoff,
     failures: u32,
     retry_at: Option<Instant>,
+    is_closed: bool,
     /// When a closed producer stops asking, because the coordinator has aborted by itself.
     give_up_at: Option<Instant>,
     pub(crate) trouble: Option<Failure>,
@@ -131,6 +132,7 @@ impl Transactions {
             backoff,
             failures: 0,
             retry_at: None,
+            is_closed: false,
             give_up_at: None,
             trouble: None,
             effects: VecDeque::new(),
@@ -182,6 +184,7 @@ impl Transactions {
     }
 
     pub(crate) fn on_closed(&mut self, now: Instant) {
+        self.is_closed = true;
         if !self.is_at_rest() {
             let timed_out = after(now, self.signature.timeout);
             self.give_up_at.get_or_insert(timed_out);

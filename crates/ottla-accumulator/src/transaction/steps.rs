@@ -93,6 +93,8 @@ impl Transactions {
     fn next_request(&self, batches: Batches) -> Option<(Ask, TransactionRequest)> {
         let (signature, to_enrol) = (&self.signature, &self.current.to_enrol);
         match &self.state {
+            // Nobody needs this epoch, and the request could fence the producer's successor.
+            State::Initialising if self.is_closed && self.strays.is_empty() => None,
             State::Initialising => Some((Ask::Init, signature.init())),
             State::Open | State::Preparing(_) | State::Sealing(_) if !to_enrol.is_empty() => {
                 let request = signature.add_partitions(to_enrol);

@@ -54,6 +54,16 @@ impl Rig {
         rig
     }
 
+    /// The same, after a first try whose lost reply makes a new epoch prudent.
+    fn committing_again() -> Self {
+        let mut rig = Self::committing(false, TRANSACTION_TIMEOUT);
+        assert!(rig.take(|output| matches!(output, Output::Coordinate(_))));
+        let lost = Err(connection_reset());
+        rig.dispatcher.on_transaction_reply(lost, rig.now);
+        rig.wait(BACKOFF);
+        rig
+    }
+
     fn commit(&mut self, limit: Duration) {
         self.dispatcher.commit(Ok(Vec::new()), self.now + limit);
         self.poll();
@@ -112,12 +122,17 @@ fn a_producer_without_an_epoch_has_nothing_to_finish() {
 }
 
 #[test]
+fn a_dropped_producer_starts_no_renewal() {
+    let mut rig = Rig::committing_again();
+    rig.intake.shut(Failure::new(Kind::Closed, "closed"));
+    rig.coordinate(ended(-1, -1));
+    assert!(!rig.asks_for_epoch());
+    assert!(rig.dispatcher.is_idle());
+}
+
+#[test]
 fn a_renewal_on_its_way_is_finished_before_the_producer_goes() {
-    let mut rig = Rig::committing(false, TRANSACTION_TIMEOUT);
-    assert!(rig.take(|output| matches!(output, Output::Coordinate(_))));
-    let lost = Err(connection_reset());
-    rig.dispatcher.on_transaction_reply(lost, rig.now);
-    rig.wait(BACKOFF);
+    let mut rig = Rig::committing_again();
     rig.coordinate(ended(-1, -1));
     assert_matches!(rig.event(), Event::Decided(Ok(())));
     assert!(!rig.dispatcher.is_idle());

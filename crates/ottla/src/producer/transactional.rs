@@ -131,12 +131,12 @@ impl TransactionalProducer {
     /// # Errors
     ///
     /// If the last commit failed and no call has returned that, if its outcome is still unknown, or
-    /// if the coordinator has not confirmed an abort in time.
+    /// if the coordinator has not in time confirmed an abort, or the new epoch that follows a failure.
     pub fn close(mut self) -> Timed {
         Timed::new(async move |limit| {
             self.abort_if_leaked();
             let limit = limit.unwrap_or(self.max_block());
-            let late = "the last transaction did not end";
+            let late = "the producer did not finish with its coordinator";
             let rest = self.ask_within(limit, Question::AtRest, late).await;
             let result = match (self.stage, rest) {
                 (Stage::Committing, Ok(())) => self.resolve().await,
