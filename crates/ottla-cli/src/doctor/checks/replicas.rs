@@ -38,6 +38,14 @@ pub(super) fn replication(facts: &Facts) -> Vec<Finding> {
                 check.find(Status::Advice, "default.replication.factor", message);
                 continue;
             }
+            Some(1) if factor > 2 => {
+                let message = format!(
+                    "{name} has {MIN_IN_SYNC}=1, so while its followers lag an acknowledged record \
+                     is on one disk only; with {factor} replicas it can afford 2"
+                );
+                check.find(Status::Advice, MIN_IN_SYNC, message);
+                continue;
+            }
             _ => continue,
         };
         let message = format!(

@@ -9,7 +9,7 @@ use crate::process::Ottla;
 
 fn replicated() -> Cluster {
     let cluster = Cluster::builder().brokers(3).loopback().unwrap();
-    cluster.create_topic("t", 3);
+    cluster.create_topic_with("t", 3, &[("min.insync.replicas", "2")]);
     cluster
 }
 
@@ -39,6 +39,15 @@ async fn each_check_that_passes_takes_one_short_line_and_nothing_changes() {
     ] {
         assert_eq!(cluster.request_count(api), 0, "{api:?}");
     }
+}
+
+#[tokio::test]
+async fn three_replicas_of_which_one_may_acknowledge_alone_are_named() {
+    let cluster = replicated();
+    cluster.create_topic_with("lax", 1, &[("min.insync.replicas", "1")]);
+    let words = ["lax has min.insync.replicas=1", "one disk"];
+    let report = report(&cluster, "-t lax").await;
+    report.assert_only("advice", "replication", &words);
 }
 
 #[tokio::test]
