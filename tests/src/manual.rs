@@ -26,3 +26,6 @@ struct Records;
 
 #[doc = include_str!("../../docs/monitoring.md")]
 struct Monitoring;
+
+#[doc = include_str!("../../docs/settings.md")]
+struct Settings;
