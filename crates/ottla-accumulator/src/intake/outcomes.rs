@@ -109,15 +109,15 @@ impl Intake {
         meters.add(Quantity::Failed, count);
         let now = meters.now().unwrap_or_else(Instant::now);
         drop(meters);
-        let told = match failure.outcome() {
+        let told = || match failure.outcome() {
             Some(Outcome::Unknown) => counted(count, "record", "records") + " may not have been",
             _ => counted(count, "record was", "records were") + " not",
         };
         if failure.kind() == Kind::Aborted {
             // The application has asked for that, or hears of it from its commit.
-            tracing::debug!("{told} written: {failure}");
+            tracing::debug!("{} written: {failure}", told());
         } else if let Some(others) = self.failure_warnings.permit(now) {
-            tracing::warn!("{told} written: {failure}{others}");
+            tracing::warn!("{} written: {failure}{others}", told());
         }
     }
 }
