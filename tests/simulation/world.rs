@@ -120,16 +120,19 @@ impl World {
         let (records, mut state) = (self.cluster.records(topic), self.state());
         for run in records.chunk_by(|left, right| left.partition == right.partition) {
             let partition = Partition::new(topic, run[0].partition);
-            let batches = self.cluster.batches(topic, partition.index());
             let history = &mut state.history;
             let log = history.logs.entry(partition).or_default();
             for record in run {
+                log.insert(record.offset, id_of(record.value.as_deref()));
+            }
+            if topic == COPIES {
+                continue;
+            }
+            let batches = self.cluster.batches(topic, run[0].partition);
+            for record in run {
                 let id = id_of(record.value.as_deref());
-                log.insert(record.offset, id);
                 let batch = batches.partition_point(|batch| batch.end_offset <= record.offset);
-                if topic != COPIES {
-                    history.producer_ids.insert(id, batches[batch].producer_id);
-                }
+                history.producer_ids.insert(id, batches[batch].producer_id);
             }
         }
         records

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use ottla::{Outcome, Partition};
+use ottla::{Error, Outcome, Partition};
 use ottla_tests::{Result, millis};
 
 use super::each_deed;
@@ -23,7 +23,7 @@ struct Unseen {
 
 pub(super) fn check(plan: &Plan, history: &History) -> Result<()> {
     let places = places(history)?;
-    check_order(history, &places)?;
+    check_order(plan, history, &places)?;
     check_deadlines(plan, history)?;
     check_flushes(history, &places)?;
     each_deed(history, |_, entry| match &entry.fact {
@@ -49,12 +49,12 @@ pub(super) fn places(history: &History) -> Result<Places<'_>> {
     Ok(places)
 }
 
-fn check_order(history: &History, places: &Places<'_>) -> Result<()> {
-    let unacknowledged = unacknowledged(history);
+fn check_order(plan: &Plan, history: &History, places: &Places<'_>) -> Result<()> {
+    let in_doubt = in_doubt(plan, history)?;
     // Nothing fences an unanswered write once its producer has a new id: see the guarantees.
     let may_overtake = |later: RecordId, earlier: RecordId| {
         let ids = &history.producer_ids;
-        unacknowledged.contains(&earlier) && ids[&earlier] != ids[&later]
+        in_doubt.contains(&earlier) && ids[&earlier] != ids[&later]
     };
     let mut written = BTreeMap::<_, BTreeMap<i64, RecordId>>::new();
     each_deed(history, |actor, entry| {
@@ -76,17 +76,25 @@ fn check_order(history: &History, places: &Places<'_>) -> Result<()> {
     })
 }
 
-/// The records of which no application was told that they are written.
-fn unacknowledged(history: &History) -> BTreeSet<RecordId> {
+/// The records outside transactions whose outcome is unknown, or was never looked at.
+fn in_doubt(plan: &Plan, history: &History) -> Result<BTreeSet<RecordId>> {
     let mut records = BTreeSet::new();
-    for entry in &history.entries {
+    each_deed(history, |actor, entry| {
         match &entry.fact {
-            Fact::Sent(id, _) => records.insert(*id),
-            Fact::Ended(id, Ending::Reported(Ok(_))) => records.remove(id),
-            _ => continue,
-        };
-    }
-    records
+            Fact::Sent(id, _) if plan.parts[actor.part].role == Role::Producer => {
+                records.insert(*id);
+            }
+            Fact::Ended(id, Ending::Reported(result)) => {
+                let outcome = result.as_ref().err().and_then(Error::outcome);
+                if outcome != Some(Outcome::Unknown) {
+                    records.remove(id);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(records)
 }
 
 fn check_deadlines(plan: &Plan, history: &History) -> Result<()> {
