@@ -130,7 +130,7 @@ impl World {
             }
             let batches = self.cluster.batches(topic, run[0].partition);
             for record in run {
-                let id = id_of(record.value.as_deref());
+                let id = log[&record.offset];
                 let batch = batches.partition_point(|batch| batch.end_offset <= record.offset);
                 history.producer_ids.insert(id, batches[batch].producer_id);
             }
