@@ -78,7 +78,9 @@ fn copy_in_processes(setup: Setup, ownership: Ownership) -> Result<()> {
         return play_copier(&role, ownership);
     }
     let test = thread::current().name().context("no test name")?.to_owned();
-    setup.exclusive().run_real(async |stage| {
+    // A lone broker's restart leaves partitions without a leader. Kafka 4.4.0 then at times drops
+    // their markers, and the transaction hangs (KAFKA-20734).
+    setup.brokers(3).exclusive().run_real(async |stage| {
         let bootstrap = stage.kafka().bootstrap();
         let start = |id: &str| {
             let child = Command::new(env::current_exe()?)
