@@ -14,8 +14,8 @@ mod transaction;
 pub use dispatch::{Compressed, CompressionJob, Dispatcher, Output, RequestId};
 pub use hash::{crc32, fnv1a, murmur2};
 pub use intake::{
-    Blocked, Claim, FailedRecords, FlushMark, Intake, MetadataWait, ProducerMeters, Quantity,
-    Receipt, Sticky, TopicLanes, Undelivered, Written,
+    Blocked, Claim, Destination, FailedRecords, FlushMark, Intake, MetadataWait, ProducerMeters,
+    Quantity, Receipt, Sticky, TopicLanes, Undelivered, Written,
 };
 pub use settings::{Compression, Idempotence, Settings};
 pub use transaction::{GroupOffsets, TransactionEvent, TransactionReply, TransactionRequest};

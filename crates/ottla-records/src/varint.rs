@@ -5,17 +5,28 @@ fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
-/// The encoded size of `value`.
+/// The encoded size of `value`. A branch is cheaper than counting bits, which is slow on AMD processors.
 #[inline(always)]
 pub(crate) fn len(value: i64) -> usize {
-    let bits = 64 - (zigzag(value) | 1).leading_zeros() as usize;
-    // The same as dividing by 7 and rounding up, for up to 64 bits.
-    (bits * 9 + 64) / 64
+    match zigzag(value) {
+        ..0x80 => 1,
+        0x80..0x4000 => 2,
+        wide => wide.ilog2() as usize / 7 + 1,
+    }
 }
 
+/// Appends `value`. Each append reads the `Vec`'s length and capacity again, so two bytes go as one.
 #[inline(always)]
 pub(crate) fn put(output: &mut Vec<u8>, value: i64) {
-    let mut rest = zigzag(value);
+    match zigzag(value) {
+        narrow @ ..0x80 => output.push(narrow as u8),
+        both @ 0x80..0x4000 => output.extend_from_slice(&[both as u8 | 0x80, (both >> 7) as u8]),
+        wide => put_wide(output, wide),
+    }
+}
+
+#[inline(never)]
+fn put_wide(output: &mut Vec<u8>, mut rest: u64) {
     while rest >= 0x80 {
         output.push(rest as u8 | 0x80);
         rest >>= 7;

@@ -36,7 +36,8 @@ impl WallClock {
         if let Some(clock) = &self.0 {
             return unix_millis(clock());
         }
-        LAST.with(Reading::millis)
+        // Unlike `with`, this is inlined.
+        LAST.try_with(Reading::millis).unwrap_or_else(|_| exact())
     }
 }
 
@@ -50,10 +51,14 @@ impl Reading {
         };
         self.uses.set(uses);
         if uses < EXACT_READINGS || uses.is_multiple_of(SHARING_ONE_READING) {
-            self.millis.set(unix_millis(SystemTime::now()));
+            self.millis.set(exact());
         }
         self.millis.get()
     }
+}
+
+fn exact() -> i64 {
+    unix_millis(SystemTime::now())
 }
 
 fn unix_millis(time: SystemTime) -> i64 {

@@ -9,7 +9,7 @@ use ottla_protocol::{Failure, Kind};
 use ottla_records::NewRecord;
 
 use super::lane::Limits;
-use super::{Blocked, Intake, Receipt, TopicLanes};
+use super::{Blocked, Destination, Intake, Receipt, TopicLanes};
 use crate::Settings;
 
 /// How the records fall into batches.
@@ -35,8 +35,9 @@ impl TopicLanes {
         intake.check_open().map_err(Blocked::Failed)?;
         let mut lanes = Vec::with_capacity(records.len());
         for (partition, record) in records {
-            self.check_size(intake, record).map_err(Blocked::Failed)?;
-            lanes.push(self.known_lane(*partition)?);
+            self.check_size(intake, record.max_len())
+                .map_err(Blocked::Failed)?;
+            lanes.push(self.known_lane(Destination::Partition(*partition))?);
         }
 
         let mut plan = Plan::new(records, self.max_body_len(), &intake.settings);

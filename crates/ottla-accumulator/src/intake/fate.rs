@@ -151,9 +151,9 @@ impl State {
 
 impl Receipt {
     #[inline(always)]
-    pub(super) fn new(fate: &Arc<Fate>, index: u32, timestamp: i64) -> Self {
+    pub(super) fn new(fate: FateRef, index: u32, timestamp: i64) -> Self {
         Self {
-            fate: FateRef::new(fate),
+            fate,
             timestamp,
             places: index.into(),
         }

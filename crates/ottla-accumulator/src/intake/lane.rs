@@ -9,6 +9,7 @@ use ottla_protocol::{Failure, TopicPartition};
 use ottla_records::{BodyWriter, NewRecord};
 
 use super::brief_lock::BriefLock;
+use super::spares::FateRef;
 use super::{Blocked, Fate, Intake, Receipt};
 
 /// Senders may start to wait when one part in this many of the budget is still free.
@@ -131,12 +132,13 @@ impl Lane {
         open.writer.append(&mut open.body, record);
         prefetch_after(&open.body, record.max_len());
         open.fate.records.store(index + 1, Ordering::Relaxed);
-        let receipt = Receipt::new(&open.fate, index, record.timestamp());
+        let fate = FateRef::new(&open.fate);
         // Only a record that is larger than a whole batch gets past `room`.
         if index + 1 >= intake.settings.batch_records || open.body.len() > open.room {
             self.hand_over(&mut batches, intake);
         }
-        Ok(receipt)
+        // Last, so that no call above keeps it out of the registers.
+        Ok(Receipt::new(fate, index, record.timestamp()))
     }
 
     /// Tells the dispatcher that a caller is waiting for a record of this batch.

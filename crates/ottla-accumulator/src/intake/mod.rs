@@ -35,7 +35,7 @@ use self::registry::Registry;
 pub use self::room::Claim;
 use self::room::Claims;
 pub use self::sticky::Sticky;
-pub use self::topic::{Blocked, TopicLanes};
+pub use self::topic::{Blocked, Destination, TopicLanes};
 use crate::Settings;
 
 /// Where records enter a producer.

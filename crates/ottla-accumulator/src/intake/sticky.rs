@@ -1,6 +1,7 @@
 //! Where records without a key go.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Lane, TopicLanes};
@@ -24,15 +25,20 @@ impl Sticky {
     }
 
     /// The partition for the next record, of a topic that has `count`.
-    #[inline(always)]
     pub fn partition(&self, topic: &TopicLanes, count: u32) -> u32 {
+        let lane = self.lane(topic, count);
+        lane.map_or(0, |lane| lane.place.partition as u32)
+    }
+
+    #[inline(always)]
+    pub(super) fn lane<'a>(&self, topic: &'a TopicLanes, count: u32) -> Option<&'a Arc<Lane>> {
         let packed = self.0.load(Ordering::Relaxed);
         let (partition, turn) = ((packed >> 32) as u32, packed as u32);
         match topic.lane(partition) {
             Some(lane) if partition < count && lane.turn.load(Ordering::Relaxed) == turn => {
-                partition
+                Some(lane)
             }
-            _ => self.move_on(topic, partition, count),
+            _ => topic.lane(self.move_on(topic, partition, count)),
         }
     }
 

@@ -10,7 +10,7 @@ use ottla_records::{HEADER_LEN, NewRecord};
 
 use super::lane::Limits;
 use super::lookup::Lookup;
-use super::{Intake, Lane, Receipt};
+use super::{Intake, Lane, Receipt, Sticky};
 use crate::{Compression, Settings};
 
 /// Why a record was not queued.
@@ -22,6 +22,15 @@ pub enum Blocked {
     Room(usize),
     /// It never will be.
     Failed(Failure),
+}
+
+/// Where in its topic a record goes.
+#[derive(Debug, Clone, Copy)]
+pub enum Destination<'a> {
+    /// To this partition.
+    Partition(u32),
+    /// To the batch that this sender is filling.
+    Sticky(&'a Sticky),
 }
 
 /// The lanes of one topic.
@@ -80,17 +89,18 @@ impl TopicLanes {
     pub fn append(
         &self,
         intake: &Intake,
-        partition: u32,
+        destination: Destination<'_>,
         record: &NewRecord<'_>,
         since: impl FnOnce() -> Instant,
     ) -> Result<Receipt, Blocked> {
         intake.check_open().map_err(Blocked::Failed)?;
-        let lane = self.known_lane(partition)?;
+        let lane = self.known_lane(destination)?;
         if !intake.admit_records(1) {
             return Err(Blocked::Room(0));
         }
-        let limits = || {
-            self.check_size(intake, record).map_err(Blocked::Failed)?;
+        let len = record.max_len();
+        let limits = move || {
+            self.check_size(intake, len).map_err(Blocked::Failed)?;
             Ok(Limits {
                 body_len: self.max_body_len(),
                 reserved: None,
@@ -108,20 +118,19 @@ impl TopicLanes {
         }
     }
 
-    /// Refuses a record that could never be sent.
-    pub fn check_size(&self, intake: &Intake, record: &NewRecord<'_>) -> Result<(), Failure> {
+    /// Refuses a record that could never be sent, by its [`NewRecord::max_len`].
+    pub fn check_size(&self, intake: &Intake, len: usize) -> Result<(), Failure> {
         let settings = &intake.settings;
-        let (setting, limit) = if record.max_len() > self.max_record_len {
+        let (setting, limit) = if len > self.max_record_len {
             ("max.request.size", settings.max_request_size)
-        } else if record.max_len() + OVERHEAD > settings.buffer_memory {
+        } else if len + OVERHEAD > settings.buffer_memory {
             ("buffer.memory", settings.buffer_memory)
         } else {
             return Ok(());
         };
         let message = format!(
-            "a record of {} bytes for topic {} does not fit in {setting} ({limit} bytes); \
+            "a record of {len} bytes for topic {} does not fit in {setting} ({limit} bytes); \
              raise that, and the topic's max.message.bytes if need be",
-            record.max_len(),
             self.name
         );
         Err(Failure::new(Kind::RecordTooLarge, message).in_topic(&self.name))
@@ -175,10 +184,12 @@ impl TopicLanes {
     }
 
     #[inline(always)]
-    pub(super) fn known_lane(&self, partition: u32) -> Result<&Arc<Lane>, Blocked> {
-        let is_known = partition < self.partition_count.load(Ordering::Acquire);
-        self.lane(partition)
-            .filter(|_| is_known)
-            .ok_or(Blocked::Metadata)
+    pub(super) fn known_lane(&self, destination: Destination<'_>) -> Result<&Arc<Lane>, Blocked> {
+        let count = self.partition_count().ok_or(Blocked::Metadata)?;
+        let lane = match destination {
+            Destination::Partition(partition) => self.lane(partition).filter(|_| partition < count),
+            Destination::Sticky(sticky) => sticky.lane(self, count),
+        };
+        lane.ok_or(Blocked::Metadata)
     }
 }

@@ -1,6 +1,6 @@
 //! When batches leave, in which request, and for which broker.
 
-use ottla_accumulator::{Compression, CompressionJob, Idempotence, Output};
+use ottla_accumulator::{Compression, CompressionJob, Destination, Idempotence, Output};
 use ottla_protocol::StrBytes;
 use ottla_records::Codec;
 
@@ -145,7 +145,12 @@ fn each_batch_lingers_from_when_its_send_began() {
     rig.wait(SECOND / 2);
     rig.send(1);
     let value = [0; 8];
-    let had_to_wait = rig.topic.append(&rig.intake, 0, &record(&value), || began);
+    let had_to_wait = rig.topic.append(
+        &rig.intake,
+        Destination::Partition(0),
+        &record(&value),
+        || began,
+    );
     had_to_wait.unwrap();
     rig.send(2);
     rig.wait(SECOND / 2);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
+use ottla_accumulator::Destination;
 use ottla_protocol::{Code, Failure, Kind, Outcome};
 use ottla_records::NewRecord;
 
@@ -73,7 +74,7 @@ fn a_written_record_has_its_own_time() {
     let receipts = [5000, 4000].map(|time| {
         let record = NewRecord::new(time, None, Some(&[0; 8]), &[]);
         rig.topic
-            .append(&rig.intake, 0, &record, || rig.now)
+            .append(&rig.intake, Destination::Partition(0), &record, || rig.now)
             .unwrap()
     });
     rig.poll();

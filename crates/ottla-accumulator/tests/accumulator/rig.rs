@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use ottla_accumulator::{
-    Blocked, Compression, Dispatcher, Idempotence, Intake, Output, Receipt, RequestId, Settings,
-    TopicLanes,
+    Blocked, Compression, Destination, Dispatcher, Idempotence, Intake, Output, Receipt, RequestId,
+    Settings, TopicLanes,
 };
 use ottla_protocol::messages::{InitProducerIdResponse, ProduceResponse};
 use ottla_protocol::{
@@ -146,9 +146,12 @@ impl Rig {
         let mut value = self.next_record.to_be_bytes().to_vec();
         value.resize(len.max(value.len()), 0);
         let now = || self.now;
-        let receipt = self
-            .topic
-            .append(&self.intake, partition, &record(&value), now)?;
+        let receipt = self.topic.append(
+            &self.intake,
+            Destination::Partition(partition),
+            &record(&value),
+            now,
+        )?;
         self.next_record += 1;
         Ok(receipt)
     }

@@ -99,6 +99,6 @@ fn a_record_that_fits_the_budget_but_no_request_is_refused_by_that_name() {
     let rig = Rig::new(settings());
     let refused = rig
         .topic
-        .check_size(&rig.intake, &record(&vec![0; 2 << 20]));
+        .check_size(&rig.intake, record(&vec![0; 2 << 20]).max_len());
     assert_says(&refused.unwrap_err(), "max.request.size");
 }

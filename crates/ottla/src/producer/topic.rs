@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use ottla_accumulator::{Blocked, Receipt, Sticky};
+use ottla_accumulator::{Blocked, Destination, Receipt, Sticky};
 use ottla_connection::now;
 use ottla_protocol::{Failure, Kind};
 use tokio::task::coop;
@@ -61,11 +61,13 @@ impl Topic {
     #[expect(clippy::manual_async_fn, reason = "an async fn would copy the record")]
     pub fn send(&self, mut record: Record<'_>) -> impl Future<Output = Result<Delivery>> + Send {
         async move {
-            match self.send_at_once(&mut record) {
-                Some(delivery) => Ok(delivery),
-                // Boxed, so that the future of an ordinary send stays small.
-                None => Box::pin(self.send_in_turn(&mut record)).await,
+            if let Some(delivery) = self.send_at_once(&mut record) {
+                return Ok(delivery);
             }
+            // Boxed, so that the future of an ordinary send stays small.
+            let delivery = Box::pin(self.send_in_turn(&mut record)).await?;
+            // Built anew, or both ways would share one copy of the result, on which the ordinary one stalls.
+            Ok(delivery)
         }
     }
 
@@ -210,13 +212,13 @@ impl Topic {
         let encoded = record.at(timestamp);
         let Some(count) = lanes.partition_count() else {
             lanes
-                .check_size(intake, &encoded)
+                .check_size(intake, encoded.max_len())
                 .map_err(Blocked::Failed)?;
             return Err(Blocked::Metadata);
         };
         let chosen = self.partition_of(record, count)?;
-        let partition = chosen.unwrap_or_else(|| self.sticky.partition(lanes, count));
-        let appended = lanes.append(intake, partition, &encoded, since);
+        let destination = chosen.map_or(Destination::Sticky(&self.sticky), Destination::Partition);
+        let appended = lanes.append(intake, destination, &encoded, since);
         if appended.is_err() {
             // A partitioner that keeps count would skip a turn if the next attempt asked it again.
             record.partition = chosen.map(|chosen| i32::try_from(chosen).unwrap_or(i32::MAX));
@@ -271,8 +273,11 @@ fn negative(what: &str, value: i64) -> Blocked {
 }
 
 /// Never yields: the record is queued, and a future that was dropped now would not say so.
+///
+/// Its ABI says that it cannot unwind. Otherwise each send would copy its receipt through memory, to be
+/// dropped in that case, and stall on the copy.
 #[cold]
-fn spend_budget_unit() {
+extern "C" fn spend_budget_unit() {
     if let Poll::Ready(unit) = coop::poll_proceed(&mut Context::from_waker(Waker::noop())) {
         unit.made_progress();
     }
