@@ -19,7 +19,7 @@ use tokio::runtime::Runtime;
 ///
 /// Each is about 15% above what x86-64 takes, because the count depends on the compiler and on
 /// the `memcpy` that the C library picks. Lower a ceiling when its path gets cheaper.
-const CEILINGS: [(Path, u64); 3] = [(Path::Send, 890), (Path::SendKeyed, 960), (Path::Poll, 340)];
+const CEILINGS: [(Path, u64); 3] = [(Path::Send, 840), (Path::SendKeyed, 930), (Path::Poll, 340)];
 
 const SIZES: [usize; 2] = [50_000, 150_000];
 const TIME_LIMIT: Duration = Duration::from_secs(300);
